@@ -1,0 +1,180 @@
+//! Runs the state machine against a real store and real clocks, on a thread that does nothing else.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use futures::future::{BoxFuture, Fuse};
+use futures::{FutureExt, StreamExt};
+use soloist_lease::{
+    BootTime, Holder, Key, LeaseRecord, LeaseStore, StoreError, Term, TermControl,
+};
+use tokio::sync::{Notify, mpsc, watch};
+use tracing::{debug, error, info, warn};
+
+use crate::Standing;
+use crate::election::{Action, CallId, Election, Event, Now, Reply, Request, Settings};
+
+type Call = BoxFuture<'static, (CallId, Result<Reply, StoreError>)>;
+
+pub(crate) struct Driver {
+    pub(crate) settings: Settings,
+    pub(crate) store: Arc<dyn LeaseStore>,
+    pub(crate) abort_at_deadline: bool,
+    pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) terms: mpsc::Sender<Term>,
+}
+
+impl Driver {
+    /// Returns when the election has finished quitting, or when `events` closes.
+    pub(crate) async fn run(self, mut events: mpsc::Receiver<Event>) {
+        let changed = Arc::new(Notify::new());
+        tokio::spawn(keep_watching(self.store.clone(), self.settings.clone(), changed.clone()));
+
+        let mut election = Election::new(self.settings.clone());
+        let mut call: Fuse<Call> = Fuse::terminated();
+        // Kept until the term's work is seen to be gone.
+        let mut control: Option<TermControl> = None;
+        let mut event = Event::Tick;
+        loop {
+            for action in election.step(now(), event) {
+                match (action, &control) {
+                    (Action::Call { id, request, by }, _) => {
+                        call = self.call(id, request, by).fuse()
+                    }
+                    (Action::BeginTerm(token, deadline), _) => {
+                        let id = &self.settings.me.id;
+                        let begun = TermControl::begin(token, id, deadline, self.store.clone());
+                        // There is room: a term begins only after the last one was stopped.
+                        let _ = self.terms.try_send(begun.term().clone());
+                        control = Some(begun);
+                    }
+                    (Action::MoveDeadline(deadline), Some(control)) => {
+                        control.set_deadline(deadline)
+                    }
+                    (Action::EndTerm(cause), Some(control)) => control.end(cause),
+                    (_, None) => {}
+                }
+            }
+            self.publish(election.record());
+
+            let abort_at = control.as_ref().filter(|_| self.abort_at_deadline);
+            let abort_at = abort_at.map(|control| control.term().deadline().backstop_at);
+            if election.is_finished(BootTime::now()) {
+                return abort_when_reached(abort_at).await;
+            }
+            event = tokio::select! {
+                biased;
+                event = events.recv() => match event {
+                    Some(event) => event,
+                    None => {
+                        drop(control);
+                        return abort_when_reached(abort_at).await;
+                    }
+                },
+                () = abort_when_reached(abort_at), if abort_at.is_some() => return,
+                (id, outcome) = &mut call => Event::Replied(id, self.note_outcome(outcome)),
+                () = changed.notified() => Event::Changed,
+                () = election.wake_at().reached() => Event::Tick,
+            };
+            if matches!(event, Event::Stopped { gone: true, .. }) {
+                control = None;
+            }
+        }
+    }
+
+    fn call(&self, id: CallId, request: Request, by: BootTime) -> Call {
+        let store = self.store.clone();
+        let reply = async move {
+            let key = Key::lease();
+            Ok(match request {
+                Request::Read => Reply::Read(store.read(&key, by).await?),
+                Request::Write { expected, record } => Reply::Write(
+                    store.compare_and_swap(&key, expected.as_ref(), &record.encode(), by).await?,
+                ),
+            })
+        };
+        async move { (id, by.bound(reply).await.unwrap_or_else(|| Err(StoreError::timed_out()))) }
+            .boxed()
+    }
+
+    /// Logs a problem when it first appears, not at every retry.
+    fn note_outcome(&self, outcome: Result<Reply, StoreError>) -> Reply {
+        let problem = outcome.as_ref().err();
+        self.standing.send_if_modified(|standing| {
+            let known = standing.store_error.as_ref().map(StoreError::kind);
+            match problem {
+                Some(error) if known != Some(error.kind()) => warn!("{error}; trying again"),
+                None if known.is_some() => info!("the lease store answers again"),
+                _ => return false,
+            }
+            standing.store_error = problem.cloned();
+            true
+        });
+        if let Ok(Reply::Read(Some(entry))) = &outcome
+            && let Err(error) = LeaseRecord::decode(&entry.value)
+        {
+            warn!("the lease record cannot be read ({error}); it counts as held until it expires");
+        }
+        outcome.unwrap_or(Reply::Failed)
+    }
+
+    fn publish(&self, record: Option<&LeaseRecord>) {
+        let holder = record.and_then(|record| record.holder.as_ref());
+        let known = holder.filter(|holder| **holder != Holder::unknown());
+        let leader = record.filter(|_| known.is_some());
+        let latest = (known.cloned(), leader.map(|record| record.token));
+        self.standing.send_if_modified(|standing| {
+            let is_waiting = holder.is_some() && known.is_none();
+            if let Some(record) = record.filter(|_| is_waiting && !standing.is_waiting) {
+                info!(
+                    "there is no sure record of who leads; waiting {:?} in case somebody does",
+                    record.lease
+                );
+            }
+            standing.is_waiting = is_waiting;
+            if (&standing.leader, standing.token) == (&latest.0, latest.1) {
+                return false;
+            }
+            if let Some(other) = known.filter(|holder| **holder != self.settings.me) {
+                info!(leader = ?other.id, "standing by");
+            }
+            (standing.leader, standing.token) = latest;
+            standing.address = leader.and_then(|record| record.address.clone());
+            true
+        });
+    }
+}
+
+fn now() -> Now {
+    let unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Now { boot: BootTime::now(), unix_ms: u64::try_from(unix.as_millis()).unwrap_or_default() }
+}
+
+async fn abort_when_reached(time: Option<BootTime>) {
+    if let Some(time) = time {
+        time.reached().await;
+        // Logging could block, so it gets a thread of its own and a moment, no more.
+        std::thread::spawn(|| error!("work is still running at the lease's deadline; aborting"));
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        std::process::abort();
+    }
+}
+
+async fn keep_watching(store: Arc<dyn LeaseStore>, settings: Settings, changed: Arc<Notify>) {
+    loop {
+        let retry_at = BootTime::now() + settings.renew_every();
+        match store.watch(&Key::lease(), BootTime::now() + settings.call_limit()).await {
+            Ok(mut changes) => {
+                changed.notify_one();
+                // Renewals keep a sound watch busy, so a silent one is replaced.
+                while let Some(Some(())) =
+                    (BootTime::now() + settings.lease * 2).bound(changes.next()).await
+                {
+                    changed.notify_one();
+                }
+            }
+            Err(error) => debug!("the lease cannot be watched, so it is polled: {error}"),
+        }
+        retry_at.reached().await;
+    }
+}

@@ -1,0 +1,357 @@
+//! The election as a synchronous state machine: time and events in, actions out.
+//!
+//! "Rule N" refers to the election's rules in `docs/guarantee.md`. One store call is in flight at a
+//! time, and a watch only prompts a read, so what the machine knows never moves backwards.
+
+mod view;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use soloist_lease::{
+    BootTime, Deadline, Entry, Holder, LeaseRecord, StepDown, Swap, TermEnd, Token, Version,
+};
+
+use self::view::View;
+
+/// How many writes with unknown outcomes are remembered. A forgotten one just earns no time.
+const UNCONFIRMED_LIMIT: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) me: Holder,
+    pub(crate) lease: Duration,
+    pub(crate) address: Option<String>,
+    pub(crate) store_may_lose_writes: bool,
+}
+
+impl Settings {
+    pub(crate) fn renew_every(&self) -> Duration {
+        self.lease / 5
+    }
+
+    pub(crate) fn call_limit(&self) -> Duration {
+        (self.lease / 5).min(Duration::from_secs(5))
+    }
+
+    pub(crate) fn retry_pause(&self) -> Duration {
+        (self.lease / 40).min(Duration::from_millis(500))
+    }
+}
+
+/// Both clocks, read after the event that they come with. The wall clock only seeds tokens.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) boot: BootTime,
+    pub(crate) unix_ms: u64,
+}
+
+pub(crate) type CallId = u64;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    Tick,
+    /// The watch says that the record may have changed.
+    Changed,
+    Replied(CallId, Reply),
+    /// The term's work is over: `gone`, or given up on.
+    Stopped {
+        gone: bool,
+        step_down: Option<StepDown>,
+    },
+    Quit,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Reply {
+    Read(Option<Entry>),
+    Write(Swap),
+    Failed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Request {
+    Read,
+    Write { expected: Option<Version>, record: LeaseRecord },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Call { id: CallId, request: Request, by: BootTime },
+    BeginTerm(Token, Deadline),
+    MoveDeadline(Deadline),
+    EndTerm(TermEnd),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    Standby,
+    /// Renewing, which goes on through a handover until the work has stopped (rule 6).
+    Leader {
+        renewed: BootTime,
+    },
+    /// The lease has run out or is lost, and the work has not stopped yet.
+    Deposed,
+}
+
+#[derive(Debug)]
+struct Call {
+    id: CallId,
+    request: Request,
+    by: BootTime,
+}
+
+#[derive(Debug)]
+pub(crate) struct Election {
+    settings: Settings,
+    role: Role,
+    view: View,
+    /// The token of our latest term.
+    token: Token,
+    /// A term whose work was never seen to end, so that its lease must run out.
+    abandoned: Option<Token>,
+    successor: Option<String>,
+    aside_until: BootTime,
+    quitting: bool,
+    give_up_at: Option<BootTime>,
+
+    call: Option<Call>,
+    calls_made: CallId,
+    /// The nonce and send time of each write that may have landed unseen.
+    unconfirmed: VecDeque<(String, BootTime)>,
+    /// Nothing may be written before the next successful read.
+    must_read: bool,
+    read_at: BootTime,
+    paused_until: BootTime,
+    actions: Vec<Action>,
+}
+
+impl Election {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self {
+            view: View::new(&settings),
+            settings,
+            role: Role::Standby,
+            token: Token::default(),
+            abandoned: None,
+            successor: None,
+            aside_until: BootTime::default(),
+            quitting: false,
+            give_up_at: None,
+            call: None,
+            calls_made: 0,
+            unconfirmed: VecDeque::new(),
+            must_read: true,
+            read_at: BootTime::default(),
+            paused_until: BootTime::default(),
+            actions: Vec::new(),
+        }
+    }
+
+    pub(crate) fn step(&mut self, now: Now, event: Event) -> Vec<Action> {
+        // Rule 3: time is up before any reply is looked at.
+        if self.deadline().is_some_and(|deadline| now.boot >= deadline.stop_at) {
+            self.depose(TermEnd::Expired);
+        }
+        match event {
+            Event::Tick => {}
+            Event::Changed => self.read_at = now.boot,
+            Event::Replied(id, reply) => self.replied(now.boot, id, reply),
+            Event::Stopped { gone, step_down } => self.stopped(now.boot, gone, step_down),
+            Event::Quit => {
+                self.quitting = true;
+                if self.role != Role::Standby {
+                    self.actions.push(Action::EndTerm(TermEnd::ShuttingDown));
+                }
+            }
+        }
+        if let Some(id) = self.call.as_ref().filter(|call| now.boot >= call.by).map(|call| call.id)
+        {
+            self.replied(now.boot, id, Reply::Failed);
+        }
+        if self.quitting && self.role == Role::Standby {
+            let patience = (self.settings.call_limit() * 2).min(Duration::from_secs(3));
+            self.give_up_at.get_or_insert(now.boot + patience);
+        }
+        if self.call.is_none() && now.boot >= self.paused_until && !self.is_finished(now.boot) {
+            self.next_call(now);
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    /// When [`Event::Tick`] is next due.
+    pub(crate) fn wake_at(&self) -> BootTime {
+        let next_call = match &self.call {
+            Some(call) => call.by,
+            None if self.must_read => self.paused_until,
+            None => self
+                .write_at()
+                .map_or(self.read_at, |at| at.min(self.read_at))
+                .max(self.paused_until),
+        };
+        let stop_at = self.deadline().map(|deadline| deadline.stop_at);
+        stop_at.into_iter().chain(self.give_up_at).fold(next_call, BootTime::min)
+    }
+
+    /// Whether a contender that is quitting has nothing left to release, or no time left to try.
+    pub(crate) fn is_finished(&self, now: BootTime) -> bool {
+        let may_hold = self.holds_idle_lease() || (self.must_read && !self.unconfirmed.is_empty());
+        let writing = matches!(self.call, Some(Call { request: Request::Write { .. }, .. }));
+        self.give_up_at.is_some_and(|limit| now >= limit || !(may_hold || writing))
+    }
+
+    pub(crate) fn record(&self) -> Option<&LeaseRecord> {
+        self.view.record()
+    }
+
+    fn deadline(&self) -> Option<Deadline> {
+        match self.role {
+            Role::Leader { renewed } => Some(Deadline::after(renewed, self.settings.lease)),
+            Role::Standby | Role::Deposed => None,
+        }
+    }
+
+    fn own_record(&self) -> Option<&LeaseRecord> {
+        self.record().filter(|record| record.holder.as_ref() == Some(&self.settings.me))
+    }
+
+    /// The record is ours and nothing runs under it, so it may be released or taken again at once.
+    fn holds_idle_lease(&self) -> bool {
+        self.role == Role::Standby
+            && self.own_record().is_some_and(|own| Some(own.token) != self.abandoned)
+    }
+
+    fn depose(&mut self, cause: TermEnd) {
+        self.role = Role::Deposed;
+        self.actions.push(Action::EndTerm(cause));
+    }
+
+    fn stopped(&mut self, now: BootTime, gone: bool, step_down: Option<StepDown>) {
+        self.role = Role::Standby;
+        let head_start = self.settings.renew_every().min(Duration::from_secs(1));
+        if let Some(request) = step_down {
+            self.aside_until = now + request.cool_down.unwrap_or(head_start);
+            self.successor = request.successor;
+            self.view.note_token(request.outbid.unwrap_or_default());
+        }
+        if !gone {
+            self.abandoned = Some(self.token);
+            self.aside_until = self.aside_until.max(now + self.settings.lease + head_start);
+        }
+    }
+
+    fn replied(&mut self, now: BootTime, id: CallId, reply: Reply) {
+        let Some(call) = self.call.take_if(|call| call.id == id) else { return };
+        match (call.request, reply) {
+            (Request::Read, Reply::Read(entry)) => self.learn(now, entry),
+            (Request::Write { record, .. }, Reply::Write(Swap::Written(version))) => {
+                self.learn(now, Some(Entry::new(version, record.encode())));
+            }
+            (Request::Write { .. }, Reply::Write(Swap::Conflict)) => self.must_read = true,
+            (request, _) => {
+                self.must_read |= matches!(request, Request::Write { .. });
+                self.paused_until = now + self.settings.retry_pause();
+                self.read_at = now;
+            }
+        }
+    }
+
+    fn learn(&mut self, now: BootTime, entry: Option<Entry>) {
+        self.must_read = false;
+        let changed = self.view.update(now, entry);
+        let own_token = self.own_record().map(|own| own.token);
+        // Rule 3: a write counts from when it was sent, however we come to know of it.
+        let nonce = self.own_record().map(|own| &own.nonce);
+        let sent = self.unconfirmed.iter().find(|(sent, _)| Some(sent) == nonce).map(|(_, at)| *at);
+        if changed {
+            self.unconfirmed.clear();
+        }
+        let lease = self.settings.lease;
+        match (self.role, own_token, sent) {
+            (Role::Leader { .. }, token, Some(sent)) if token == Some(self.token) => {
+                self.role = Role::Leader { renewed: sent };
+                self.actions.push(Action::MoveDeadline(Deadline::after(sent, lease)));
+            }
+            // Rule 5: the record is gone, or is another's.
+            (Role::Leader { renewed }, token, _) if token != Some(self.token) => {
+                self.actions
+                    .push(Action::MoveDeadline(Deadline::after(renewed, lease).cut_short(now)));
+                self.depose(TermEnd::Lost);
+            }
+            // Rule 3: a late reply starts nothing, and an ended term is never revived.
+            (Role::Standby, Some(token), Some(sent))
+                if token > self.token && now < sent + lease / 2 && !self.quitting =>
+            {
+                self.role = Role::Leader { renewed: sent };
+                self.token = token;
+                self.successor = None;
+                self.actions.push(Action::BeginTerm(token, Deadline::after(sent, lease)));
+            }
+            _ => {}
+        }
+    }
+
+    /// When the next write is due, going by the record as last seen.
+    fn write_at(&self) -> Option<BootTime> {
+        match self.role {
+            Role::Leader { renewed } => Some(renewed + self.settings.renew_every()),
+            Role::Deposed => None,
+            Role::Standby if self.holds_idle_lease() => Some(BootTime::default()),
+            Role::Standby if self.quitting => None,
+            Role::Standby if self.view.unknown_holders_lease().is_some() => {
+                Some(BootTime::default())
+            }
+            Role::Standby => Some(self.view.free_at(&self.settings.me.id).max(self.aside_until)),
+        }
+    }
+
+    fn next_call(&mut self, now: Now) {
+        let id = self.calls_made + 1;
+        let request = if !self.must_read && self.write_at().is_some_and(|due| now.boot >= due) {
+            let mut record = self.next_record(now);
+            record.nonce = format!("{}-{id}", self.settings.me.instance);
+            if self.unconfirmed.len() == UNCONFIRMED_LIMIT {
+                self.unconfirmed.pop_front();
+            }
+            self.unconfirmed.push_back((record.nonce.clone(), now.boot));
+            Request::Write { expected: self.view.version().cloned(), record }
+        } else if self.must_read || now.boot >= self.read_at {
+            Request::Read
+        } else {
+            return;
+        };
+        // Rule 4: poll too, in case the watch stalls.
+        self.read_at = now.boot + self.settings.renew_every();
+        self.calls_made = id;
+        let by = now.boot + self.settings.call_limit();
+        self.call = Some(Call { id, request: request.clone(), by });
+        self.actions.push(Action::Call { id, request, by });
+    }
+
+    fn next_record(&self, now: Now) -> LeaseRecord {
+        let mut record = self.record().cloned().unwrap_or_default().released();
+        let highest = self.view.highest_token();
+        if self.holds_idle_lease() && (self.quitting || now.boot < self.aside_until) {
+            record.successor.clone_from(&self.successor);
+        } else if let Some(lease) = self.view.unknown_holders_lease() {
+            // Rule 5. Waiting on a record, not on its absence, lets a second loss be noticed.
+            record.holder = Some(Holder::unknown());
+            (record.lease, record.token) = (lease, highest);
+        } else {
+            record.holder = Some(self.settings.me.clone());
+            record.lease = self.settings.lease;
+            record.address.clone_from(&self.settings.address);
+            record.token = match self.role {
+                Role::Leader { .. } => self.token,
+                // Rule 7.
+                _ => Token::new(highest.get().saturating_add(1).max(now.unix_ms)),
+            };
+        }
+        record
+    }
+}
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,213 @@
+//! The rules one by one, on a single contender with a lease of 10 s.
+
+use super::*;
+
+const LEASE: Duration = Duration::from_secs(10);
+
+fn at(millis: u64) -> BootTime {
+    BootTime::from_boot(Duration::from_millis(millis))
+}
+
+fn held_by_another(lease_secs: u64, token: u64) -> LeaseRecord {
+    let mut record = LeaseRecord::default();
+    record.holder = Some(Holder::new("me", "another-instance"));
+    (record.lease, record.token) = (Duration::from_secs(lease_secs), Token::new(token));
+    record
+}
+
+/// A contender and a store that answers at once, while it is reachable.
+struct Bench {
+    election: Election,
+    now: BootTime,
+    stored: Option<Entry>,
+    writes_land: bool,
+    writes_are_answered: bool,
+    began: Vec<(BootTime, Token)>,
+    ended: Vec<(BootTime, TermEnd)>,
+    deadline: Option<Deadline>,
+}
+
+impl Bench {
+    fn new(store_may_lose_writes: bool, record: Option<LeaseRecord>) -> Self {
+        let me = Holder::new("me", "this-instance");
+        Self {
+            election: Election::new(Settings {
+                me,
+                lease: LEASE,
+                address: None,
+                store_may_lose_writes,
+            }),
+            now: at(0),
+            stored: record.map(|record| Entry::new(Version::random(), record.encode())),
+            writes_land: true,
+            writes_are_answered: true,
+            began: Vec::new(),
+            ended: Vec::new(),
+            deadline: None,
+        }
+    }
+
+    fn leading() -> Self {
+        let mut bench = Self::new(false, None);
+        bench.run_until(0);
+        bench
+    }
+
+    fn send(&mut self, event: Event) {
+        for action in self.election.step(Now { boot: self.now, unix_ms: 1000 }, event) {
+            match action {
+                Action::Call { id, request: Request::Read, .. } => {
+                    self.send(Event::Replied(id, Reply::Read(self.stored.clone())));
+                }
+                Action::Call { id, request: Request::Write { expected, record }, .. } => {
+                    let mut swap = Swap::Conflict;
+                    if self.writes_land
+                        && expected == self.stored.clone().map(|entry| entry.version)
+                    {
+                        swap = Swap::Written(
+                            self.stored
+                                .insert(Entry::new(Version::random(), record.encode()))
+                                .version
+                                .clone(),
+                        );
+                    }
+                    if self.writes_land && self.writes_are_answered {
+                        self.send(Event::Replied(id, Reply::Write(swap)));
+                    }
+                }
+                Action::BeginTerm(token, _) => self.began.push((self.now, token)),
+                Action::MoveDeadline(deadline) => self.deadline = Some(deadline),
+                Action::EndTerm(cause) => self.ended.push((self.now, cause)),
+            }
+        }
+    }
+
+    fn run_until(&mut self, millis: u64) {
+        while self.election.wake_at() <= at(millis) {
+            self.now = self.now.max(self.election.wake_at());
+            self.send(Event::Tick);
+        }
+        self.now = at(millis);
+    }
+
+    fn replace_record(&mut self, text: Option<String>) {
+        self.stored = text.map(|text| Entry::new(Version::random(), text));
+        self.send(Event::Changed);
+    }
+
+    fn record(&self) -> LeaseRecord {
+        LeaseRecord::decode(&self.stored.as_ref().unwrap().value).unwrap()
+    }
+
+    fn first_term(mut self) -> (BootTime, u64) {
+        self.run_until(100_000);
+        (self.began[0].0, self.began[0].1.get())
+    }
+}
+
+#[test]
+fn rule_1_and_4_an_equal_id_is_another_holder_and_its_own_lease_is_waited_for() {
+    assert_eq!(Bench::new(false, Some(held_by_another(30, 5000))).first_term(), (at(30_000), 5001));
+}
+
+#[test]
+fn rule_3_a_lost_reply_is_credited_with_its_send_time() {
+    let mut bench = Bench::leading();
+    bench.writes_are_answered = false;
+    bench.run_until(4500);
+    assert_eq!(bench.deadline, Some(Deadline::after(at(2000), LEASE)));
+    bench.run_until(60_000);
+    assert_eq!(bench.ended, []);
+}
+
+#[test]
+fn rule_3_and_8_the_term_ends_at_seven_tenths_and_a_new_one_follows_the_outage() {
+    let mut bench = Bench::leading();
+    bench.writes_land = false;
+    bench.run_until(30_000);
+    assert_eq!(bench.ended, [(at(7000), TermEnd::Expired)]);
+
+    bench.writes_land = true;
+    bench.run_until(40_000);
+    assert_eq!(bench.began.len(), 1, "no term may begin before the last one's work has stopped");
+    bench.send(Event::Stopped { gone: true, step_down: None });
+    assert_eq!(bench.began[1], (at(40_000), Token::new(1001)));
+}
+
+#[test]
+fn rule_3_a_late_reply_starts_nothing() {
+    let mut bench = Bench::new(false, None);
+    bench.writes_are_answered = false;
+    bench.run_until(0);
+    bench.now = at(7000);
+    let version = bench.stored.clone().unwrap().version;
+    bench.send(Event::Replied(2, Reply::Write(Swap::Written(version))));
+    assert_eq!(bench.began, []);
+}
+
+#[test]
+fn rule_4_a_named_successor_has_a_fifth_of_the_lease_to_itself() {
+    for (successor, expected) in [(None, 0), (Some("me"), 0), (Some("other"), 6000)] {
+        let mut record = held_by_another(30, 7).released();
+        record.successor = successor.map(str::to_owned);
+        assert_eq!(Bench::new(false, Some(record)).first_term().0, at(expected));
+    }
+}
+
+#[test]
+fn rule_5_a_vanished_damaged_or_rolled_back_record_is_waited_out() {
+    let older = held_by_another(30, 4000).released().encode();
+    for replacement in [None, Some("{not json".to_owned()), Some(older)] {
+        let mut bench = Bench::new(false, Some(held_by_another(30, 5000)));
+        bench.run_until(9000);
+        bench.replace_record(replacement);
+        assert_eq!(bench.first_term(), (at(39_000), 5001));
+    }
+}
+
+#[test]
+fn rule_5_a_newcomer_waits_only_on_a_store_that_can_lose_writes() {
+    assert_eq!(Bench::new(true, None).first_term(), (at(10_000), 1000));
+    assert_eq!(Bench::new(false, None).first_term(), (at(0), 1000));
+}
+
+#[test]
+fn rule_5_a_leader_that_finds_its_record_taken_kills_at_once() {
+    let mut bench = Bench::leading();
+    bench.run_until(500);
+    bench.replace_record(Some(held_by_another(30, 5000).encode()));
+    assert_eq!(bench.ended, [(at(500), TermEnd::Lost)]);
+    assert_eq!(bench.deadline.unwrap().kill_at, at(500));
+}
+
+#[test]
+fn rule_6_a_handover_renews_until_the_work_is_gone_and_releases_only_then() {
+    for gone in [true, false] {
+        let mut bench = Bench::leading();
+        bench.send(Event::Quit);
+        bench.run_until(60_000);
+        assert_eq!(bench.deadline, Some(Deadline::after(at(60_000), LEASE)));
+        assert!(!bench.election.is_finished(bench.now));
+
+        bench.send(Event::Stopped { gone, step_down: None });
+        assert_eq!(bench.record().holder.is_none(), gone);
+        assert!(bench.election.is_finished(bench.now));
+    }
+}
+
+#[test]
+fn rule_7_a_higher_token_is_outbid() {
+    let mut bench = Bench::leading();
+    bench.send(Event::Stopped { gone: true, step_down: Some(StepDown::outbid(Token::new(9000))) });
+    assert_eq!(bench.began[1], (at(0), Token::new(9001)));
+}
+
+#[test]
+fn a_step_down_names_its_successor_and_sits_out_its_cool_down() {
+    let mut bench = Bench::leading();
+    let request = StepDown::because("a test").to("other").cool_down(Duration::from_secs(45));
+    bench.send(Event::Stopped { gone: true, step_down: Some(request) });
+    assert_eq!((bench.record().holder, bench.record().successor), (None, Some("other".to_owned())));
+    bench.run_until(50_000);
+    assert_eq!(bench.began[1].0, at(45_000));
+}

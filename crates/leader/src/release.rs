@@ -1,0 +1,30 @@
+use soloist_lease::{
+    BootTime, Holder, Key, LeaseRecord, LeaseStore, StoreError, Swap, Token, Version,
+};
+
+/// Releases the lease of a leader that has died, and says whether it still held it in that term.
+///
+/// The caller must have seen that all of the term's work is gone.
+pub async fn release(
+    store: &dyn LeaseStore,
+    holder: &Holder,
+    token: Token,
+    by: BootTime,
+) -> Result<bool, StoreError> {
+    let key = Key::lease();
+    // The leader's last renewal may still land, and beat a swap.
+    while BootTime::now() < by {
+        let Some(entry) = store.read(&key, by).await? else { return Ok(false) };
+        let held = LeaseRecord::decode(&entry.value).ok();
+        let held =
+            held.filter(|record| record.holder.as_ref() == Some(holder) && record.token == token);
+        let Some(mut record) = held.map(LeaseRecord::released) else { return Ok(false) };
+        record.nonce = Version::random().as_str().to_owned();
+        if store.compare_and_swap(&key, Some(&entry.version), &record.encode(), by).await?
+            != Swap::Conflict
+        {
+            return Ok(true);
+        }
+    }
+    Err(StoreError::timed_out())
+}

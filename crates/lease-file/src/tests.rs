@@ -1,0 +1,88 @@
+use std::fs;
+use std::time::Duration;
+
+use soloist_lease::{Holder, LeaseRecord, Token, conformance};
+
+use super::*;
+
+fn soon() -> BootTime {
+    BootTime::now() + Duration::from_secs(30)
+}
+
+fn open(folder: &Path) -> FileStore {
+    FileStore::open(folder, &Group::new("reports").unwrap()).unwrap()
+}
+
+/// A copy of the layout 1 fixture, which was written in another boot.
+fn fixture() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/v1/reports");
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-r", source])
+            .arg(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    folder
+}
+
+async fn lease(store: &FileStore) -> (Version, LeaseRecord) {
+    let entry = store.read(&Key::lease(), soon()).await.unwrap().unwrap();
+    (entry.version, LeaseRecord::decode(&entry.value).unwrap())
+}
+
+#[tokio::test]
+async fn conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    conformance::check(async |group| Arc::new(FileStore::open(&folder, &group).unwrap()) as _)
+        .await;
+}
+
+#[tokio::test]
+async fn layout_1_opens_and_its_lease_from_an_earlier_boot_is_released() {
+    let folder = fixture();
+    let store = open(folder.path());
+    let records = store.list("", soon()).await.unwrap();
+    assert_eq!(records[0].0.as_str(), "notes/first");
+    assert_eq!(records[0].1.value, "kept\n");
+
+    let (version, mut record) = lease(&store).await;
+    assert_eq!((&record.holder, record.token), (&None, Token::new(41)));
+    record.holder = Some(Holder::unique("here"));
+    let _ = store
+        .compare_and_swap(&Key::lease(), Some(&version), &record.encode(), soon())
+        .await
+        .unwrap();
+    assert_eq!(lease(&store).await.1, record);
+}
+
+#[tokio::test]
+async fn the_token_survives_a_power_cut_that_lost_the_lease_text() {
+    let folder = fixture();
+    fs::remove_file(folder.path().join("reports/v1/lease/value.0b00.01")).unwrap();
+    let (_, record) = lease(&open(folder.path())).await;
+    assert_eq!((record.holder, record.token), (None, Token::new(41)));
+}
+
+#[test]
+fn racing_writers_lose_no_update_and_leave_no_litter() {
+    let folder = tempfile::tempdir().unwrap();
+    let (dir, key) = (open(folder.path()).dir, Key::lease());
+    let _ = dir.swap(&key, None, "0").unwrap();
+    let increment = || loop {
+        let entry = dir.read(&key).unwrap().expect("a reader saw no record");
+        let next = entry.value.parse::<u32>().unwrap() + 1;
+        if dir.swap(&key, Some(&entry.version), &next.to_string()).unwrap() != Swap::Conflict {
+            break;
+        }
+    };
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| (0..250).for_each(|_| increment()));
+        }
+    });
+    assert_eq!(dir.read(&key).unwrap().unwrap().value, "1000");
+    assert_eq!(fs::read_dir(dir.record(&key).path()).unwrap().count(), 2);
+}

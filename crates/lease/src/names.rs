@@ -1,0 +1,99 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// A group's name or a record's key breaks the rules for it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{name:?} cannot be used: write up to {longest} letters, digits and any of `{punctuation}`, \
+     starting with a letter or digit"
+)]
+pub struct InvalidName {
+    name: String,
+    longest: usize,
+    punctuation: &'static str,
+}
+
+fn checked(name: String, longest: usize, punctuation: &'static str) -> Result<String, InvalidName> {
+    let valid = name.len() <= longest
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
+    if valid { Ok(name) } else { Err(InvalidName { name, longest, punctuation }) }
+}
+
+/// The name of a set of agents that compete for one lease. Groups share nothing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Group(String);
+
+impl Group {
+    /// Accepts up to 63 letters, digits, `-`, `_` and `.`, starting with a letter or digit.
+    pub fn new(name: impl Into<String>) -> Result<Self, InvalidName> {
+        checked(name.into(), 63, "-_.").map(Self)
+    }
+
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Group {
+    type Err = InvalidName;
+
+    fn from_str(name: &str) -> Result<Self, InvalidName> {
+        Self::new(name)
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The name of one record within a group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(String);
+
+impl Key {
+    const LEASE: &str = "lease";
+
+    /// Accepts up to 240 letters, digits, `-`, `_`, `.` and `/`, starting with a letter or digit.
+    pub fn new(key: impl Into<String>) -> Result<Self, InvalidName> {
+        checked(key.into(), 240, "-_./").map(Self)
+    }
+
+    /// The key of the group's [`LeaseRecord`](crate::LeaseRecord).
+    pub fn lease() -> Self {
+        Self(Self::LEASE.to_owned())
+    }
+
+    /// Whether this is [`Key::lease`].
+    pub fn is_lease(&self) -> bool {
+        self.0 == Self::LEASE
+    }
+
+    /// The key as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_could_leave_their_folder_are_refused() {
+        for name in ["", "..", ".hidden", "a/b", "a b", "a\n", &"a".repeat(64)] {
+            assert!(Group::new(name).is_err(), "{name:?}");
+        }
+        assert!(Group::new("Nightly_report-2.eu").is_ok());
+        assert!(Key::new("/root").is_err());
+    }
+}

@@ -1,0 +1,157 @@
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A fencing token. Each term of a group has a higher one than the terms before it, so a resource
+/// that remembers the highest it has seen can refuse a deposed leader.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Token(u64);
+
+impl Token {
+    /// The token with this number.
+    pub const fn new(number: u64) -> Self {
+        Self(number)
+    }
+
+    /// The token's number.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One run of one contender. Two runs with the same id are different holders.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The name that users see.
+    pub id: String,
+    /// Drawn at random at each start.
+    pub instance: String,
+}
+
+impl Holder {
+    /// The holder with this id and instance.
+    pub fn new(id: impl Into<String>, instance: impl Into<String>) -> Self {
+        Self { id: id.into(), instance: instance.into() }
+    }
+
+    /// A holder with this id that has never run before.
+    pub fn unique(id: impl Into<String>) -> Self {
+        Self::new(id, format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1))
+    }
+
+    /// Stands for whoever may have held a record that vanished or cannot be read.
+    pub fn unknown() -> Self {
+        Self::new("(unknown)", "")
+    }
+}
+
+/// The record that a group's agents compete for, stored as JSON at [`Key::lease`](crate::Key::lease).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LeaseRecord {
+    format: u32,
+    /// Who holds the lease; `None` once it is released.
+    // Required even when null, so that a damaged record never passes for a released one.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub holder: Option<Holder>,
+    /// The holder's lease duration, L.
+    #[serde(rename = "leaseMs", with = "whole_millis")]
+    pub lease: Duration,
+    /// The token of the latest term.
+    pub token: Token,
+    /// New at every write.
+    pub nonce: String,
+    /// Where the holder's private API listens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// The id that has first call on a released lease.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<String>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+impl Default for LeaseRecord {
+    /// A released record that has never had a term.
+    fn default() -> Self {
+        Self {
+            format: 1,
+            holder: None,
+            lease: Duration::ZERO,
+            token: Token::default(),
+            nonce: String::new(),
+            address: None,
+            successor: None,
+            unknown: Map::new(),
+        }
+    }
+}
+
+impl LeaseRecord {
+    /// Reads a stored record. Fields from later releases are kept, and written back by [`Self::encode`].
+    pub fn decode(text: &str) -> Result<Self, serde_json::Error> {
+        serde_json::from_str(text)
+    }
+
+    /// The text to store.
+    pub fn encode(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// This record with nobody holding it.
+    #[must_use]
+    pub fn released(self) -> Self {
+        Self { holder: None, address: None, successor: None, ..self }
+    }
+}
+
+mod whole_millis {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    // Rounded up, as others must never wait less than the holder counts on.
+    pub(super) fn serialize<S: Serializer>(lease: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u64(u64::try_from(lease.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        u64::deserialize(from).map(Duration::from_millis)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = include_str!("../fixtures/lease-v1.json");
+
+    #[test]
+    fn format_1_opens_and_keeps_unknown_fields() {
+        let record = LeaseRecord::decode(FORMAT_1).unwrap();
+        assert_eq!(record.holder, Some(Holder::new("web-1", "9f2c4e1a7b3d5c60")));
+        assert_eq!(record.lease, Duration::from_secs(15));
+        assert_eq!(record.token, Token::new(1_798_000_000_000));
+        let json = |text| serde_json::from_str::<Value>(text).unwrap();
+        assert_eq!(json(&record.encode()), json(FORMAT_1));
+    }
+
+    #[test]
+    fn a_record_without_a_holder_field_is_not_a_released_one() {
+        assert!(
+            LeaseRecord::decode(r#"{"format":1,"leaseMs":1000,"token":1,"nonce":"n"}"#).is_err()
+        );
+    }
+}

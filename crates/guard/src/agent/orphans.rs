@@ -1,0 +1,59 @@
+//! The processes that fall to the agent, as a subreaper or as PID 1.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rustix::process::{Pid, WaitOptions, waitpid};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use crate::processes::{Census, Process};
+
+/// Kills and reaps what a dead guard left, and returns when none of it remains.
+pub(super) async fn kill_all_since(guard_started: u64) {
+    let mut pause = Duration::from_millis(1);
+    while !matches!(spawn_blocking(move || kill_once(guard_started)).await, Ok(Some(0))) {
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(200));
+    }
+}
+
+/// Says how many orphans it found. Children that are older than the guard, or that share the
+/// agent's session, cannot have come from the guard and are spared.
+fn kill_once(guard_started: u64) -> Option<usize> {
+    let session = Process::find(std::process::id() as i32)?.session;
+    let census = Census::take().ok()?;
+    let children = census.own_children().iter();
+    let orphans: Vec<_> = children
+        .filter(|child| child.started >= guard_started && child.session != session)
+        .collect();
+    for orphan in &orphans {
+        census.tree(**orphan).iter().for_each(|process| process.signal(Signal::SIGKILL));
+        reap(orphan);
+    }
+    Some(orphans.len())
+}
+
+/// Reaps zombies that nobody else in this process is waiting for.
+pub(super) async fn keep_reaping() {
+    let Ok(mut deaths) = signal(SignalKind::child()) else { return std::future::pending().await };
+    loop {
+        if let Ok(Ok(census)) = spawn_blocking(Census::take).await {
+            let zombies: Vec<_> =
+                census.own_children().iter().filter(|child| child.is_zombie).copied().collect();
+            drop(census);
+            // Whoever started one gets first call on its exit status.
+            sleep(Duration::from_secs(1)).await;
+            zombies
+                .iter()
+                .filter(|zombie| Process::find(zombie.pid).as_ref() == Some(zombie))
+                .for_each(reap);
+        }
+        deaths.recv().await;
+    }
+}
+
+fn reap(child: &Process) {
+    let _ = waitpid(Pid::from_raw(child.pid), WaitOptions::NOHANG);
+}

@@ -1,0 +1,101 @@
+//! A cgroup v2 subtree with a cgroup for each run, where the host lets us make one.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use soloist_lease::BootTime;
+
+use crate::processes::Process;
+
+const PREFIX: &str = "soloist-guard-";
+
+/// A cgroup that is removed when dropped.
+pub(super) struct Cgroup {
+    path: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Cgroup {
+    /// Makes this guard's subtree, and removes the empty ones that dead guards left.
+    pub(super) fn subtree() -> Option<Self> {
+        let own = own_cgroup()?;
+        for entry in fs::read_dir(&own).ok()?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(PREFIX)
+                && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+            {
+                remove(&entry.path());
+            }
+        }
+        let path = own.join(format!(
+            "{PREFIX}{}-{}",
+            std::process::id(),
+            BootTime::now().since_boot().as_micros()
+        ));
+        fs::create_dir(&path).ok()?;
+        let lock = File::open(&path).ok().filter(|folder| folder.try_lock().is_ok());
+        Some(Self { path, _lock: lock })
+    }
+
+    /// Makes a cgroup below this one, and opens it for a process to be started in.
+    pub(super) fn child(&self, name: impl ToString) -> io::Result<(Self, File)> {
+        let child = Self { path: self.path.join(name.to_string()), _lock: None };
+        fs::create_dir(&child.path)?;
+        File::open(&child.path).map(|folder| (child, folder))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match fs::read_to_string(self.path.join("cgroup.events")) {
+            Ok(events) => events.contains("populated 0"),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+
+    /// Kills all its processes at once, on Linux 5.14 and later.
+    pub(super) fn kill(&self) -> io::Result<()> {
+        fs::write(self.path.join("cgroup.kill"), "1")
+    }
+
+    pub(super) fn members(&self) -> Vec<Process> {
+        let lists = with_descendants(&self.path).into_iter();
+        let pids: String =
+            lists.filter_map(|path| fs::read_to_string(path.join("cgroup.procs")).ok()).collect();
+        pids.lines().filter_map(|pid| Process::find(pid.parse().ok()?)).collect()
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        if fs::remove_dir(&self.path).is_err() {
+            remove(&self.path);
+        }
+    }
+}
+
+/// The kernel refuses to remove a cgroup that has processes.
+fn remove(path: &Path) {
+    for cgroup in with_descendants(path).iter().rev() {
+        let _ = fs::remove_dir(cgroup);
+    }
+}
+
+/// Parents come before their children.
+fn with_descendants(path: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    [path.to_owned()]
+        .into_iter()
+        .chain(children.flat_map(|child| with_descendants(&child.path())))
+        .collect()
+}
+
+fn own_cgroup() -> Option<PathBuf> {
+    let cgroups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own = Path::new(cgroups.lines().find_map(|line| line.strip_prefix("0::"))?);
+    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+    mounts.lines().filter(|line| line.contains(" - cgroup2 ")).find_map(|line| {
+        let mut fields = line.split(' ').skip(3);
+        let (root, mount_point) = (fields.next()?, fields.next()?);
+        Some(Path::new(mount_point).join(own.strip_prefix(root).ok()?))
+    })
+}

@@ -1,0 +1,169 @@
+//! What the guard waits on, and the kernel timer that ends it if it stops waking.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::sys::timerfd::{ClockId, TimerFd, TimerFlags};
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::net::{RecvFlags, recv};
+use soloist_lease::BootTime;
+
+use crate::Error;
+use crate::protocol::{Renewal, RunId, SOCKETS_VARIABLE};
+
+/// Marks events that belong to no run.
+const OWN: EventData = EventData::new_u64(u64::MAX);
+
+pub(super) struct Sockets {
+    pub(super) requests: OwnedFd,
+    deadlines: OwnedFd,
+}
+
+impl Sockets {
+    pub(super) fn inherit() -> Result<Self, Error> {
+        let named = std::env::var(SOCKETS_VARIABLE).unwrap_or_default();
+        let socket = |number: &str| {
+            let number = number.parse::<RawFd>().ok().filter(|number| *number > 2)?;
+            // SAFETY: `F_GETFD` only asks whether the number is open.
+            (unsafe { libc::fcntl(number, libc::F_GETFD) } == 0).then_some(())?;
+            // SAFETY: it is open, and as it lacks close-on-exec it was inherited and has no owner
+            // here. Setting that flag keeps it from being taken twice.
+            let socket = unsafe { OwnedFd::from_raw_fd(number) };
+            fcntl_setfd(&socket, FdFlags::CLOEXEC).ok().map(|()| socket)
+        };
+        let sockets =
+            named.split_once(',').and_then(|(first, second)| socket(first).zip(socket(second)));
+        let sockets = sockets.map(|(requests, deadlines)| Self { requests, deadlines });
+        sockets.ok_or_else(|| Error::Start("only an agent can start it".into()))
+    }
+
+    /// The next waiting deadline. An error means that the agent is gone.
+    pub(super) fn next_renewal(&self) -> io::Result<Option<Renewal>> {
+        let mut packet = [0; 128];
+        match recv(&self.deadlines, &mut packet, RecvFlags::DONTWAIT) {
+            Ok((length, _)) => {
+                postcard::from_bytes(&packet[..length]).map(Some).map_err(io::Error::other)
+            }
+            Err(Errno::AGAIN) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+pub(super) struct Events {
+    epoll: OwnedFd,
+    child_signals: SignalFd,
+    alarm: TimerFd,
+}
+
+impl Events {
+    pub(super) fn new(sockets: &Sockets) -> io::Result<Self> {
+        let _ = rustix::thread::set_name(c"soloist-guard");
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // A service manager's SIGTERM to everything must not take the guard before its workloads.
+        SigSet::all().thread_block()?;
+        // SAFETY: this installs no handler. An inherited "ignore" would hide exit codes.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        let events = Self {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            child_signals: SignalFd::with_flags(
+                &Signal::SIGCHLD.into(),
+                SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+            )?,
+            alarm: TimerFd::new(ClockId::CLOCK_BOOTTIME, TimerFlags::TFD_CLOEXEC)?,
+        };
+        for source in [
+            sockets.requests.as_fd(),
+            sockets.deadlines.as_fd(),
+            events.child_signals.as_fd(),
+            events.alarm.as_fd(),
+        ] {
+            epoll::add(&events.epoll, source, OWN, EventFlags::IN)?;
+        }
+        Ok(events)
+    }
+
+    /// Reports `run` once, when `pipe` is written or closed.
+    pub(super) fn watch(&self, run: RunId, pipe: BorrowedFd) -> io::Result<()> {
+        Ok(epoll::add(
+            &self.epoll,
+            pipe,
+            EventData::new_u64(run.into()),
+            EventFlags::IN | EventFlags::ONESHOT,
+        )?)
+    }
+
+    pub(super) fn forget(&self, sockets: &Sockets) {
+        for socket in [&sockets.requests, &sockets.deadlines] {
+            let _ = epoll::delete(&self.epoll, socket);
+        }
+    }
+
+    /// Sleeps until something happens or `due` comes, and names the runs whose pipes have news.
+    pub(super) fn wait(
+        &self,
+        sockets: &Sockets,
+        due: Option<BootTime>,
+        has_unsent: bool,
+    ) -> io::Result<Vec<RunId>> {
+        let interest = if has_unsent { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+        // This fails, rightly, once the sockets are forgotten.
+        let _ = epoll::modify(&self.epoll, &sockets.requests, OWN, interest);
+        match due {
+            Some(due) => self.alarm.set(expiration(due), TimerSetTimeFlags::TFD_TIMER_ABSTIME)?,
+            None => self.alarm.unset()?,
+        }
+        let mut ready = Vec::with_capacity(256);
+        match epoll::wait(&self.epoll, rustix::buffer::spare_capacity(&mut ready), None) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        while self.child_signals.read_signal()?.is_some() {}
+        Ok(ready.iter().filter_map(|event| RunId::try_from({ event.data }.u64()).ok()).collect())
+    }
+}
+
+fn expiration(at: BootTime) -> Expiration {
+    Expiration::OneShot(at.since_boot().into())
+}
+
+/// A timer with which the kernel kills the guard, even a stopped one. The lifelines do the rest.
+pub(super) struct Backstop {
+    timer: Timer,
+    armed: bool,
+}
+
+impl Backstop {
+    pub(super) fn new() -> io::Result<Self> {
+        let kill = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGKILL, si_value: 0 });
+        Ok(Self { timer: Timer::new(nix::time::ClockId::CLOCK_BOOTTIME, kill)?, armed: false })
+    }
+
+    pub(super) fn is_armed(&self) -> bool {
+        self.armed
+    }
+
+    pub(super) fn arm(&mut self, at: BootTime) -> io::Result<()> {
+        self.armed = true;
+        Ok(self.timer.set(expiration(at), TimerSetTimeFlags::TFD_TIMER_ABSTIME)?)
+    }
+
+    pub(super) fn disarm(&mut self) -> io::Result<()> {
+        self.armed = false;
+        Ok(self.timer.set(expiration(BootTime::default()), TimerSetTimeFlags::empty())?)
+    }
+}
+
+/// Runs ahead of busy workloads where that is allowed. Children do not inherit it.
+pub(super) fn take_priority() {
+    // SAFETY: all zeros is a valid `sched_param`, and the call only reads it.
+    unsafe {
+        let mut lowest: libc::sched_param = std::mem::zeroed();
+        lowest.sched_priority = 1;
+        libc::sched_setscheduler(0, libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &lowest);
+    }
+}

@@ -1,0 +1,116 @@
+//! Places to run things. A [`Runner`] starts, watches and ends runs in one kind of place, and a
+//! [`Registry`] picks the runner for a [`Resource`] by its scheme.
+//!
+//! ```
+//! use soloist_runner::{Env, Error, Registry, Resource, RunSpec, Secrets};
+//!
+//! async fn greet(runners: &Registry, term: soloist_lease::Term) -> Result<bool, Error> {
+//!     let resource: Resource = "exec://".parse()?;
+//!     let runner = runners.for_resource(&resource).await?;
+//!     let mut spec = RunSpec::new("greeting", ["echo", "hello"]);
+//!     spec.term = Some(term);
+//!     let mut run = runner.run_async(&resource, &Env::new(), &Secrets::new(), &spec).await?;
+//!     runner.until_ended(&mut run).await?;
+//!     runner.cleanup(&run).await?;
+//!     Ok(runner.is_success(&run))
+//! }
+//! ```
+
+mod context;
+mod registry;
+mod resource;
+mod spec;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub use context::{EventKind, RunEnd, RunEvent, RunState, RunnerContext};
+use futures::stream::BoxStream;
+pub use registry::{Registry, RunnerOptions, RunnerSource};
+pub use resource::Resource;
+pub use spec::{Env, Lines, OutputSink, RunSpec, Secrets, Stdio, Stream};
+
+/// One kind of place to run things. It knows nothing of restarts.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Starts a run and returns without waiting for it. `secrets` reach it as one read-only JSON
+    /// file, whose path is in `_CREDENTIALS`.
+    async fn run_async(
+        &self,
+        resource: &Resource,
+        env: &Env,
+        secrets: &Secrets,
+        context: &RunSpec,
+    ) -> Result<RunnerContext, Error>;
+
+    /// Refreshes the run's state.
+    async fn status(&self, run: &mut RunnerContext) -> Result<(), Error>;
+
+    /// Whether the run had not ended when it was last refreshed.
+    fn is_running(&self, run: &RunnerContext) -> bool {
+        run.end().is_none()
+    }
+
+    /// Whether the run had ended with exit code 0 when it was last refreshed.
+    fn is_success(&self, run: &RunnerContext) -> bool {
+        run.end().is_some_and(|end| end.exit_code == 0)
+    }
+
+    /// Waits until the run and all that it started have ended, and refreshes it. Safe to cancel.
+    async fn until_ended(&self, run: &mut RunnerContext) -> Result<(), Error>;
+
+    /// Sends the stop signal, kills after the run's grace period, and returns when it has ended.
+    async fn stop(&self, run: &mut RunnerContext) -> Result<(), Error>;
+
+    /// The end of what the run has printed so far.
+    async fn logs(&self, run: &RunnerContext) -> Result<Vec<Lines>, Error>;
+
+    /// Kills the run if need be, and removes every trace of it. Doing so twice is no error.
+    async fn cleanup(&self, run: &RunnerContext) -> Result<(), Error>;
+
+    /// Events of these kinds for this runner's own runs, from now until `timeout` has passed.
+    /// The stream ends early if its reader falls too far behind.
+    fn wait(&self, timeout: Option<Duration>, events: &[EventKind])
+    -> BoxStream<'static, RunEvent>;
+}
+
+/// Why a runner could not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not of the form `SCHEME://TARGET`.
+    #[error("{0:?} is not a resource; write one like `exec://`")]
+    BadResource(String),
+    /// No runner is registered for the scheme.
+    #[error("nothing here runs `{scheme}://`; use {}", known.iter().map(|known| format!("`{known}://`")).collect::<Vec<_>>().join(" or "))]
+    UnknownScheme {
+        /// The scheme that was asked for.
+        scheme: String,
+        /// The schemes that are registered.
+        known: Vec<String>,
+    },
+    /// The run's term has ended, so it may not start.
+    #[error("the term has ended")]
+    TermOver,
+    /// The run could not be started.
+    #[error("{message}")]
+    NotStarted {
+        /// What failed, and why.
+        message: String,
+        /// What a shell would exit with: 127 if the program was not found, otherwise 126.
+        exit_code: i32,
+    },
+    /// The runner does not know the run with this id.
+    #[error("the run `{0}` is not known here; it may have been cleaned up")]
+    UnknownRun(String),
+    /// The place where runs happen cannot be reached or used.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Error {
+    /// A run that could not be started, for a reason other than a missing program.
+    pub fn not_started(message: impl Into<String>) -> Self {
+        Self::NotStarted { message: message.into(), exit_code: 126 }
+    }
+}

@@ -274,9 +274,9 @@ impl Election {
             }
             // Rule 5: the record is gone, or is another's.
             (Role::Leader { renewed }, token, _) if token != Some(self.token) => {
+                self.depose(TermEnd::Lost);
                 self.actions
                     .push(Action::MoveDeadline(Deadline::after(renewed, lease).cut_short(now)));
-                self.depose(TermEnd::Lost);
             }
             // Rule 3: a late reply starts nothing, and an ended term is never revived.
             (Role::Standby, Some(token), Some(sent))

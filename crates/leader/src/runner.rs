@@ -105,7 +105,10 @@ impl LeaderRunner {
     pub async fn run(&self, cancel: CancellationToken) -> Result<(), Error> {
         let inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner).take();
         let modules = Modules::default().serve(inbox.ok_or(Error::AlreadyRun)?);
-        let start_all = |term| future::ready(drop(self.commands.send(Command::StartAll(term))));
+        let start_all = |term| {
+            let _ = self.commands.send(Command::StartAll(term));
+            future::ready(())
+        };
         let stop_all = || async {
             let (report, stopped) = oneshot::channel();
             let _ = self.commands.send(Command::StopAll(report));

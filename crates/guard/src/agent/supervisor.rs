@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use soloist_lease::{BootTime, StepDown, Term, Token};
+use soloist_lease::{BootTime, StepDown, Term, TermEnd, Token};
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, warn};
 
@@ -205,7 +205,8 @@ impl Supervisor {
             }
             // A renewal may have reached the election in time, but not the guard.
             Report::Expired(token) => {
-                let request = StepDown::because("the deadline passed").cool_down(Duration::ZERO);
+                let request =
+                    StepDown::because(TermEnd::Expired.to_string()).cool_down(Duration::ZERO);
                 self.protected_for(token)
                     .into_iter()
                     .for_each(|protected| protected.term.step_down(request.clone()));

@@ -1,0 +1,192 @@
+//! The workloads by name, and the stops that are under way.
+//!
+//! Every change is made at once under one lock, and tasks do the waiting. So a slow stop holds up
+//! only what must come after it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, join_all};
+use soloist_lease::Term;
+use tokio::sync::{oneshot, watch};
+
+use crate::Error;
+use crate::slot::Slot;
+
+/// The outcome of a stop that goes on whether or not it is awaited.
+pub(crate) type Stop = Shared<BoxFuture<'static, Result<(), Error>>>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Parting {
+    Stop,
+    Detach,
+}
+
+struct Stopping {
+    name: String,
+    depends_on: Vec<String>,
+    was_removed: bool,
+    stop: Stop,
+}
+
+#[derive(Default)]
+pub(crate) struct Roster {
+    pub(crate) slots: BTreeMap<String, Slot>,
+    pub(crate) term: Option<Term>,
+    /// Stops that have not ended, or that failed, oldest first.
+    stopping: Vec<Stopping>,
+    /// Tells those who wait for a dependency that it may be another workload now.
+    replaced: watch::Sender<()>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct SharedRoster(Arc<Mutex<Roster>>);
+
+impl SharedRoster {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Roster> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn is_ready(&self, name: &str) -> bool {
+        self.lock().slots.get(name).is_some_and(|slot| slot.workload.watch().borrow().healthy)
+    }
+
+    pub(crate) async fn until_ready(&self, name: &str) {
+        loop {
+            let (mut replaced, status) = {
+                let roster = self.lock();
+                (
+                    roster.replaced.subscribe(),
+                    roster.slots.get(name).map(|slot| slot.workload.watch()),
+                )
+            };
+            let ready = async { status?.wait_for(|status| status.healthy).await.ok().map(drop) };
+            tokio::select! {
+                Some(()) = ready => return,
+                _ = replaced.changed() => {}
+            }
+        }
+    }
+}
+
+impl Roster {
+    /// Starts the chosen workloads that are not started.
+    pub(crate) fn launch(
+        &mut self,
+        shared: &SharedRoster,
+        term: &Term,
+        chosen: impl Fn(&Slot) -> bool,
+    ) {
+        self.forget_finished_stops();
+        let removals = all(self.stopping.iter().filter(|stopping| stopping.was_removed));
+        let own_stops = self.latest_stops();
+        for (name, slot) in
+            self.slots.iter_mut().filter(|(_, slot)| slot.launch.is_none() && chosen(slot))
+        {
+            slot.launch(
+                shared.clone(),
+                term.clone(),
+                [own_stops.get(name).cloned(), Some(removals.clone())],
+            );
+        }
+    }
+
+    /// Stops the chosen workloads, each after its dependents that are stopping.
+    pub(crate) fn halt(&mut self, parting: Parting, chosen: impl Fn(&Slot) -> bool) -> Stop {
+        self.forget_finished_stops();
+        let own_stops = self.latest_stops();
+        let mut dependents = HashMap::<String, Vec<Stop>>::new();
+        let mut halting = Vec::new();
+        for (name, slot) in self.slots.iter_mut().filter(|(_, slot)| chosen(slot)) {
+            let Some(launch) = slot.launch.take() else { continue };
+            launch.cancel.cancel();
+            let (report, outcome) = oneshot::channel();
+            let panicked =
+                Error::NotStopped(name.clone(), soloist_workload::Error::new("its stop panicked"));
+            let stop = outcome.map(|outcome| outcome.unwrap_or(Err(panicked))).boxed().shared();
+            self.stopping.push(Stopping {
+                name: name.clone(),
+                depends_on: slot.depends_on.clone(),
+                was_removed: false,
+                stop,
+            });
+            halting.push((name.clone(), slot.workload.clone(), launch.task, report));
+        }
+        for stopping in &self.stopping {
+            for dependency in &stopping.depends_on {
+                dependents.entry(dependency.clone()).or_default().push(stopping.stop.clone());
+            }
+        }
+        let halted = all(self.stopping.iter().rev().take(halting.len()));
+        for (name, workload, launch, report) in halting {
+            let (dependents, earlier) =
+                (dependents.remove(&name).unwrap_or_default(), own_stops.get(&name).cloned());
+            tokio::spawn(async move {
+                let _ = launch.await;
+                join_all(dependents).await;
+                let earlier = futures::future::OptionFuture::from(earlier).await.unwrap_or(Ok(()));
+                let stopped = match parting {
+                    Parting::Stop => workload.stop().await,
+                    Parting::Detach => workload.detach().await,
+                };
+                let _ = report
+                    .send(earlier.and(stopped.map_err(|error| Error::NotStopped(name, error))));
+            });
+        }
+        halted
+    }
+
+    pub(crate) fn remove(&mut self, names: &[String]) -> Stop {
+        self.retire(names, &[])
+    }
+
+    /// Removes some workloads and puts in others, which start if there is a term.
+    pub(crate) fn replace(&mut self, shared: &SharedRoster, removed: &[String], slots: Vec<Slot>) {
+        let names: Vec<_> = slots.iter().map(|slot| slot.config.name.clone()).collect();
+        drop(self.retire(removed, &names));
+        self.slots.extend(names.iter().cloned().zip(slots));
+        if let Some(term) = self.term.clone() {
+            let new: HashSet<_> = names.iter().collect();
+            self.launch(shared, &term, |slot| new.contains(&slot.config.name));
+        }
+    }
+
+    /// Ends when every stop under way has. A failure is reported this once, and then forgotten.
+    pub(crate) fn all_stops(&mut self) -> Stop {
+        let stops = all(self.stopping.iter());
+        self.stopping.retain(|stopping| stopping.stop.clone().now_or_never().is_none());
+        stops
+    }
+
+    fn retire(&mut self, removed: &[String], changed: &[String]) -> Stop {
+        let leaving: HashSet<_> = removed.iter().chain(changed).collect();
+        let stopped = self.halt(Parting::Stop, |slot| leaving.contains(&slot.config.name));
+        self.slots.retain(|name, _| !leaving.contains(name));
+        let removed: HashSet<_> = removed.iter().collect();
+        self.stopping
+            .iter_mut()
+            .for_each(|stopping| stopping.was_removed |= removed.contains(&stopping.name));
+        self.replaced.send_replace(());
+        stopped
+    }
+
+    /// Each name's latest stop, which ends after its earlier ones.
+    fn latest_stops(&self) -> HashMap<String, Stop> {
+        self.stopping
+            .iter()
+            .map(|stopping| (stopping.name.clone(), stopping.stop.clone()))
+            .collect()
+    }
+
+    /// A failed stop is kept, so that nothing takes the place of what may still be running.
+    fn forget_finished_stops(&mut self) {
+        self.stopping
+            .retain(|stopping| !matches!(stopping.stop.clone().now_or_never(), Some(Ok(()))));
+    }
+}
+
+fn all<'a>(stops: impl Iterator<Item = &'a Stopping>) -> Stop {
+    let outcomes = join_all(stops.map(|stopping| stopping.stop.clone()));
+    outcomes.map(|outcomes| outcomes.into_iter().collect()).boxed().shared()
+}

@@ -1,0 +1,90 @@
+//! One workload in the manager, and the task that starts it when its turn comes.
+
+use std::sync::Arc;
+
+use soloist_lease::Term;
+use soloist_workload::{Phase, Workload, WorkloadConfig, WorkloadStatus};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info};
+
+use crate::Source;
+use crate::roster::{SharedRoster, Stop};
+
+pub(crate) struct Slot {
+    pub(crate) source: Source,
+    pub(crate) config: WorkloadConfig,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) workload: Arc<dyn Workload>,
+    pub(crate) launch: Option<Launch>,
+}
+
+pub(crate) struct Launch {
+    pub(crate) cancel: CancellationToken,
+    pub(crate) task: JoinHandle<()>,
+    progress: watch::Receiver<Progress>,
+}
+
+#[derive(Clone)]
+enum Progress {
+    Queued,
+    WaitingFor(String),
+    Started,
+    Failed(String),
+}
+
+impl Slot {
+    pub(crate) fn new(source: Source, config: WorkloadConfig, workload: Arc<dyn Workload>) -> Self {
+        Self { source, depends_on: config.depends_on(), config, workload, launch: None }
+    }
+
+    /// Starts the workload once `earlier` have all succeeded and its dependencies are ready.
+    pub(crate) fn launch(&mut self, roster: SharedRoster, term: Term, earlier: [Option<Stop>; 2]) {
+        let (report, progress) = watch::channel(Progress::Queued);
+        let cancel = CancellationToken::new();
+        let (workload, depends_on, cancelled) =
+            (self.workload.clone(), self.depends_on.clone(), cancel.clone());
+        let task = tokio::spawn(async move {
+            let its_turn = async {
+                for stop in earlier.into_iter().flatten() {
+                    stop.await.map_err(|error| error.to_string())?;
+                }
+                // One may fall ill while another is awaited.
+                while let Some(dependency) = depends_on.iter().find(|name| !roster.is_ready(name)) {
+                    info!(workload = %workload.name(), "waiting for {dependency:?}");
+                    report.send_replace(Progress::WaitingFor(dependency.clone()));
+                    roster.until_ready(dependency).await;
+                }
+                Ok(())
+            };
+            let started = match cancelled.run_until_cancelled(its_turn).await {
+                Some(Ok(())) => workload.start(term).await.map_err(|error| error.to_string()),
+                Some(refusal) => refusal,
+                None => return,
+            };
+            let started = started
+                .inspect_err(|error| error!(workload = %workload.name(), "not started: {error}"));
+            report.send_replace(started.map_or_else(Progress::Failed, |()| Progress::Started));
+        });
+        self.launch = Some(Launch { cancel, task, progress });
+    }
+
+    pub(crate) fn status(&self) -> WorkloadStatus {
+        let mut status = self.workload.status();
+        match self.launch.as_ref().map(|launch| launch.progress.borrow().clone()) {
+            Some(Progress::Queued) if status.phase == Phase::Stopped => {
+                status.phase = Phase::Pending
+            }
+            Some(Progress::WaitingFor(dependency)) => {
+                status.phase = Phase::Pending;
+                status.details.insert("waitingFor".to_owned(), dependency.into());
+            }
+            Some(Progress::Failed(error)) => {
+                (status.phase, status.last_error) = (Phase::Failed, Some(error))
+            }
+            _ => {}
+        }
+        status
+    }
+}

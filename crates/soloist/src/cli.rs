@@ -1,0 +1,172 @@
+//! Commands and flags. Their doc comments are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use soloist_leader::LeaderElector;
+use soloist_lease::Group;
+use soloist_workload::Period;
+
+/// Keeps exactly one copy of a workload running across a set of machines.
+#[derive(Parser)]
+#[command(name = "soloist", version, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) logging: Logging,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run one command as a singleton
+    ///
+    /// Waits as a standby until it gets the lease. When the command exits by itself, releases the
+    /// lease and exits with its code. If the lease is lost, ends the command and stands by again.
+    Run(Run),
+    /// Run a manifest's workloads as a singleton, and reload it when it changes
+    Agent(Agent),
+    /// Check manifests, taken together, without running anything
+    Validate(Validate),
+    /// Print the manifest's JSON Schema
+    Schema,
+    /// Print a completion script
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Guard,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// The group: of all who run this name on the same lease store, one runs its command
+    pub(crate) name: Group,
+    /// Exit with code 75 if another holds the lease
+    #[arg(long, env = "SOLOIST_NO_WAIT", value_parser = BoolishValueParser::new())]
+    pub(crate) no_wait: bool,
+    #[command(flatten)]
+    pub(crate) member: Member,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    pub(crate) command: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Agent {
+    /// A manifest, or a folder of them; may be repeated
+    #[arg(short, long = "file", env = "SOLOIST_FILE", value_name = "FILE|DIR", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// The group; groups share nothing
+    #[arg(long, env = "SOLOIST_GROUP", default_value = "default")]
+    pub(crate) group: Group,
+    /// The most output to keep on disk for each workload
+    #[arg(long, env = "SOLOIST_LOG_MAX_SIZE", value_name = "SIZE", default_value = "50MiB", value_parser = log_size)]
+    pub(crate) log_max_size: u64,
+    #[command(flatten)]
+    pub(crate) member: Member,
+}
+
+#[derive(Args)]
+pub(crate) struct Validate {
+    /// Manifests, or folders of them
+    #[arg(value_name = "FILE", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Print the configs, with defaults filled in
+    #[arg(long, env = "SOLOIST_JSON", value_parser = BoolishValueParser::new())]
+    pub(crate) json: bool,
+}
+
+/// The flags of every member of a group.
+#[derive(Args)]
+pub(crate) struct Member {
+    #[command(flatten)]
+    pub(crate) store: crate::store::Flags,
+    /// How long standbys wait for a silent leader
+    #[arg(long, env = "SOLOIST_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
+    pub(crate) lease_duration: Duration,
+    /// The default time from the stop signal to the kill
+    #[arg(long, env = "SOLOIST_GRACE", value_name = "DURATION", default_value = "10s")]
+    pub(crate) grace: Period,
+    /// This member's name [default: the host name]
+    #[arg(long, env = "SOLOIST_ID", value_parser = id)]
+    pub(crate) id: Option<String>,
+    /// Where logs and the default lease are kept [default: $XDG_STATE_HOME/soloist]
+    #[arg(long, env = "SOLOIST_STATE_DIR", value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// How far workloads are set apart from the host
+    #[arg(long, env = "SOLOIST_ISOLATION", default_value = "none", ignore_case = true)]
+    pub(crate) isolation: Isolation,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Isolation {
+    /// A session each
+    None,
+    /// A PID namespace each, so that even a daemon dies if the agent and its guard both do
+    PidNamespace,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Logging")]
+pub(crate) struct Logging {
+    /// The least important messages to log on stderr
+    #[arg(
+        long,
+        global = true,
+        env = "SOLOIST_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info",
+        ignore_case = true
+    )]
+    pub(crate) log_level: LogLevel,
+    /// The form of the log
+    #[arg(
+        long,
+        global = true,
+        env = "SOLOIST_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogLevel {
+    Off,
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let lease = text.parse::<Period>().map_err(|error| error.to_string())?.get();
+    LeaderElector::LEASE_DURATIONS
+        .contains(&lease)
+        .then_some(lease)
+        .ok_or_else(|| "choose between 1s and 24h".to_owned())
+}
+
+fn log_size(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::kb(10));
+    size.map(|size| size.as_u64()).ok_or("write a size of at least 10kB, such as 50MiB")
+}
+
+fn id(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=253).contains(&text.len()) && !text.contains(char::is_control);
+    valid.then(|| text.to_owned()).ok_or("write 1 to 253 characters, with no control characters")
+}

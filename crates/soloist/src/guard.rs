@@ -1,0 +1,63 @@
+//! The guard's process, and how it releases the lease of an agent that has died.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use soloist_guard::{Guard, GuardOptions};
+use soloist_lease::{BootTime, Holder};
+
+use crate::cli::Isolation;
+use crate::failure::Failure;
+use crate::store::Store;
+
+const TIME_TO_RELEASE: Duration = Duration::from_secs(10);
+
+/// What the agent leaves with its guard.
+#[derive(Serialize, Deserialize)]
+struct Will {
+    store: Store,
+    holder: Holder,
+}
+
+pub(crate) async fn start(
+    store: Store,
+    holder: Holder,
+    isolation: Isolation,
+) -> Result<Guard, Failure> {
+    let will = serde_json::to_string(&Will { store, holder }).map_err(Failure::usage)?;
+    let isolation = match isolation {
+        Isolation::None => soloist_guard::Isolation::None,
+        Isolation::PidNamespace => soloist_guard::Isolation::PidNamespace,
+    };
+    // The flags keep the guard from reading, and perhaps refusing, the variables of the same names.
+    let arguments = ["guard", "--log-level=off", "--log-format=text"];
+    Guard::start(GuardOptions::new(arguments).note(will).isolation(isolation))
+        .await
+        .map_err(Failure::usage)
+}
+
+pub(crate) fn serve() -> Result<ExitCode, Failure> {
+    let Some(orphaned) = soloist_guard::serve().map_err(Failure::usage)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let Will { store, holder } = serde_json::from_str(&orphaned.note).map_err(Failure::usage)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let released = runtime.block_on(async {
+        let store = store.open().await?;
+        soloist_leader::release(
+            store.as_ref(),
+            &holder,
+            orphaned.token,
+            BootTime::now() + TIME_TO_RELEASE,
+        )
+        .await
+    });
+    runtime.shutdown_background();
+    let left = |error| {
+        Failure::usage(format!(
+            "the agent died and its workloads are gone, but its lease is left to expire: {error}"
+        ))
+    };
+    released.map(|_| ExitCode::SUCCESS).map_err(left)
+}

@@ -1,0 +1,60 @@
+//! The harness for black-box tests: real agents in a scratch folder, and the witness that catches
+//! two copies running at once.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::print_stderr,
+    reason = "this is test code"
+)]
+
+mod member;
+mod scene;
+mod sighting;
+
+use std::time::{Duration, Instant};
+
+pub use member::{Member, is_alive};
+pub use nix::sys::signal::Signal;
+pub use scene::{Scene, program};
+pub use sighting::Sighting;
+
+/// Longer than anything should take, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+/// Polls until `found` gives something, and panics if it never does.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = found() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Polls until `holds` is true, and panics if it never is.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// The least, median, 95th percentile and greatest of some times, in milliseconds.
+pub fn spread(mut times: Vec<Duration>) -> String {
+    times.sort();
+    let at = |percent: usize| {
+        times
+            .get((times.len().max(1) - 1) * percent / 100)
+            .map_or(f64::NAN, |time| time.as_secs_f64() * 1e3)
+    };
+    format!(
+        "n={:<4} min {:7.1}  median {:7.1}  p95 {:7.1}  max {:7.1} ms",
+        times.len(),
+        at(0),
+        at(50),
+        at(95),
+        at(100)
+    )
+}

@@ -1,0 +1,135 @@
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Child;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::{wait_for, wait_until};
+
+/// A process that a test started. It is killed when dropped.
+pub struct Member {
+    /// The process.
+    pub process: Child,
+    log: PathBuf,
+    /// The guard that we last signalled, and when that process started.
+    guard: Option<(i32, String)>,
+}
+
+/// A process's name, and the fields of its `stat` from its state on.
+fn stat(pid: i32) -> Option<(String, Vec<String>)> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    Some((name.to_owned(), fields.split(' ').map(str::to_owned).collect()))
+}
+
+fn start_time(pid: i32) -> Option<String> {
+    stat(pid).map(|(_, fields)| fields[19].clone())
+}
+
+/// Whether the process exists and has not exited.
+pub fn is_alive(pid: i32) -> bool {
+    stat(pid).is_some_and(|(_, fields)| fields[0] != "Z")
+}
+
+impl Member {
+    pub(crate) fn new(process: Child, log: PathBuf) -> Self {
+        Self { process, log, guard: None }
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> i32 {
+        self.process.id() as i32
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid()), signal).unwrap();
+    }
+
+    /// Waits until it has a live guard, and gives that one's process id.
+    pub fn guard(&self) -> i32 {
+        let is_its_guard = |pid: &i32| {
+            stat(*pid).is_some_and(|(name, fields)| {
+                name == "soloist-guard" && fields[0] != "Z" && fields[1] == self.pid().to_string()
+            })
+        };
+        wait_for("a guard", || {
+            fs::read_dir("/proc")
+                .unwrap()
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+                .find(is_its_guard)
+        })
+    }
+
+    /// Sends its guard a signal.
+    pub fn signal_guard(&mut self, signal: Signal) {
+        let guard = self.guard();
+        self.guard = start_time(guard).map(|started| (guard, started));
+        self.signal_same_guard(signal);
+    }
+
+    fn signal_same_guard(&self, signal: Signal) {
+        if let Some((pid, _)) =
+            self.guard.as_ref().filter(|(pid, started)| start_time(*pid).as_ref() == Some(started))
+        {
+            let _ = kill(Pid::from_raw(*pid), signal);
+        }
+    }
+
+    /// Stops it and its guard.
+    pub fn freeze_with_guard(&mut self) {
+        self.signal_guard(Signal::SIGSTOP);
+        self.signal(Signal::SIGSTOP);
+        wait_until("the agent to stop", || {
+            stat(self.pid()).is_some_and(|(_, fields)| fields[0] == "T")
+        });
+    }
+
+    /// Kills it and its guard, and lets neither act on the other's death.
+    pub fn kill_with_guard(&mut self) {
+        self.freeze_with_guard();
+        self.signal_same_guard(Signal::SIGKILL);
+        self.signal(Signal::SIGKILL);
+    }
+
+    /// Lets it and its guard go on.
+    pub fn thaw(&self) {
+        self.signal_same_guard(Signal::SIGCONT);
+        self.signal(Signal::SIGCONT);
+    }
+
+    /// What it has logged.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits until it has logged this text.
+    #[track_caller]
+    pub fn until_logged(&self, text: &str) {
+        wait_until(&format!("{text:?} in {}", self.log.display()), || self.log().contains(text));
+    }
+
+    /// Waits for it to end, and gives its exit code, or minus the signal that ended it.
+    #[track_caller]
+    pub fn exit_code(&mut self) -> i32 {
+        let status = wait_for("the process to end", || self.process.try_wait().unwrap());
+        status.code().or(status.signal().map(|signal| -signal)).unwrap()
+    }
+
+    /// Sends SIGTERM, and checks that it exits with code 0.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::SIGTERM);
+        assert_eq!(self.exit_code(), 0);
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.signal_same_guard(Signal::SIGCONT);
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

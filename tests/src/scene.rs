@@ -1,0 +1,149 @@
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{Member, Sighting, wait_for};
+
+const NOBODY: u32 = 65534;
+
+/// One of the workspace's programs, from the same build as the caller.
+pub fn program(name: &str) -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    let found =
+        own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("`{name}` is not built; run `cargo xtask test`"))
+}
+
+/// A scratch folder with `./soloist` and `./witness` in it, where a group's members run.
+pub struct Scene {
+    folder: TempDir,
+    user: Option<u32>,
+}
+
+impl Scene {
+    /// A scene whose members run as the caller does.
+    #[allow(clippy::new_without_default, reason = "it makes a folder")]
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        for name in ["soloist", "witness"] {
+            // Another user may not be able to reach the build. A child does any copying, as a file
+            // that we have open for writing while we fork could not be run.
+            let (source, target) = (program(name), folder.path().join(name));
+            if fs::hard_link(&source, &target).is_err() {
+                assert!(Command::new("cp").args([source, target]).status().unwrap().success());
+            }
+        }
+        Self { folder, user: None }
+    }
+
+    /// Has its members run without root, and so, as a rule, without a cgroup of their own.
+    pub fn unprivileged(mut self) -> Self {
+        self.user = nix::unistd::geteuid().is_root().then_some(NOBODY);
+        self
+    }
+
+    /// The path of a file in the scene.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The text of a file in the scene; empty if there is none.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+
+    /// Writes a file in the scene.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Waits until a file in the scene has `count` whole lines, and gives them.
+    #[track_caller]
+    pub fn lines(&self, name: &str, count: usize) -> Vec<String> {
+        let enough = || Some(self.read(name)).filter(|text| text.matches('\n').count() >= count);
+        wait_for(&format!("{count} lines in {name}"), enough).lines().map(str::to_owned).collect()
+    }
+
+    /// A command that runs in the scene, and prints to `ID.out` and `ID.err`.
+    pub fn command(&self, id: &str, program: impl AsRef<Path>) -> Command {
+        let log = |kind| File::create(self.path(&format!("{id}.{kind}"))).unwrap();
+        let mut command = Command::new(program.as_ref());
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(log("out"))
+            .stderr(log("err"));
+        command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin");
+        command.env("SOLOIST_ID", id).env("SOLOIST_STATE_DIR", self.path("state"));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    /// `soloist` with these words as arguments.
+    pub fn soloist(&self, id: &str, words: &str) -> Command {
+        let mut command = self.command(id, self.path("soloist"));
+        command.args(words.split_whitespace());
+        command
+    }
+
+    /// Starts a command that was made for this `id`.
+    pub fn start(&self, id: &str, command: &mut Command) -> Member {
+        Member::new(command.spawn().unwrap(), self.path(&format!("{id}.err")))
+    }
+
+    /// Starts `soloist run` with these flags, on a shell script.
+    pub fn run(&self, id: &str, flags: &str, script: &str) -> Member {
+        self.start(id, self.soloist(id, &format!("run job {flags} -- sh -c")).arg(script))
+    }
+
+    /// Starts `soloist agent` with these flags, on `soloist.yaml`.
+    pub fn agent(&self, id: &str, flags: &str) -> Member {
+        self.start(id, &mut self.soloist(id, &format!("agent -f soloist.yaml {flags}")))
+    }
+
+    /// What the witness has logged.
+    pub fn sightings(&self) -> Vec<Sighting> {
+        self.read("witness.log").split_inclusive('\n').filter_map(Sighting::parse).collect()
+    }
+
+    /// The witness's starts so far. Panics if it has seen an overlap, or a token that fell.
+    #[track_caller]
+    pub fn starts(&self) -> Vec<Sighting> {
+        let mut starts = self.sightings();
+        assert!(starts.iter().all(|sighting| sighting.what != "overlap"), "two copies ran at once");
+        starts.retain(|sighting| sighting.what == "start");
+        assert!(starts.is_sorted_by_key(|start| start.token), "a token fell");
+        starts
+    }
+
+    /// Waits for the witness's `n`th start, counting from 1.
+    #[track_caller]
+    pub fn nth_start(&self, n: usize) -> Sighting {
+        wait_for(&format!("start number {n}"), || self.starts().into_iter().nth(n - 1))
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let names = fs::read_dir(&self.folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+            for name in names.filter(|name| name.ends_with(".err") || name == "witness.log") {
+                let text = self.read(&name);
+                eprintln!(
+                    "--- {name}\n{}",
+                    &text[text.ceil_char_boundary(text.len().saturating_sub(4000))..]
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Black-box tests of the `soloist` binary, linked as one program.
+
+#![allow(clippy::unwrap_used, reason = "tests")]
+
+mod faults;
+mod hosts;
+mod output;
+mod process;
+mod reload;
+mod run;
+
+use serde_json::{Value, json};
+
+/// A manifest of `process` workloads, from a mapping of names to configs.
+fn processes(configs: Value) -> String {
+    let entry = |(name, config)| json!({"type": "process", "name": name, "config": config});
+    Value::from_iter(configs.as_object().unwrap().iter().map(entry)).to_string()
+}

@@ -1,0 +1,61 @@
+//! Tasks for working on Soloist: `cargo xtask --help`.
+
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "it is a program")]
+
+mod codegen;
+mod setup;
+mod shell;
+mod suites;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::shell::{cargo, run};
+
+/// Tasks for working on Soloist.
+#[derive(Parser)]
+enum Task {
+    /// Run every test that this machine can, and name the suites that it cannot
+    Test {
+        /// Run only the tests with this in their name
+        filter: Option<String>,
+    },
+    /// Check formatting, lints, docs and generated files
+    Lint,
+    /// Install the services that tests use (Debian or Ubuntu, as root or with sudo)
+    Setup,
+    /// Write the generated files
+    Codegen {
+        /// Change nothing, and fail if any is out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Measure how soon a standby's command starts after the leader is terminated or killed
+    Takeover,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { filter } => suites::test(filter.as_deref()),
+        Task::Lint => lint(),
+        Task::Setup => setup::install(),
+        Task::Codegen { check } => codegen::generate(check),
+        Task::Takeover => measure("takeover", &[]),
+    }
+}
+
+fn lint() -> Result<()> {
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("check --workspace --locked"))?;
+    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- --deny warnings"))?;
+    run(cargo("doc --workspace --no-deps --all-features --locked")
+        .env("RUSTDOCFLAGS", "--deny warnings"))?;
+    codegen::generate(true)
+}
+
+/// Runs one of the test package's programs against the release binary.
+fn measure(program: &str, arguments: &[String]) -> Result<()> {
+    run(&mut cargo("build --release --package soloist"))?;
+    run(&mut cargo("build --release --package soloist-tests --bin witness"))?;
+    run(cargo("run --release --package soloist-tests --bin").args([program, "--"]).args(arguments))
+}

@@ -8,15 +8,21 @@
     reason = "this is test code"
 )]
 
+mod chaos;
+mod link;
 mod member;
 mod scene;
+mod services;
 mod sighting;
 
 use std::time::{Duration, Instant};
 
+pub use chaos::{ChaosReport, chaos};
+pub use link::{Fate, Link, Way};
 pub use member::{Member, is_alive};
 pub use nix::sys::signal::Signal;
 pub use scene::{Scene, program};
+pub use services::{Daemon, Service, Store, free_port, kube_program};
 pub use sighting::Sighting;
 
 /// Longer than anything should take, even on a busy machine.

@@ -3,12 +3,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::{Member, Sighting, wait_for};
+use crate::{Link, Member, Service, Sighting, Store, wait_for};
 
-const NOBODY: u32 = 65534;
+pub(crate) fn without_root(command: &mut Command) -> &mut Command {
+    const NOBODY: u32 = 65534;
+    if nix::unistd::geteuid().is_root() { command.uid(NOBODY).gid(NOBODY) } else { command }
+}
 
 /// One of the workspace's programs, from the same build as the caller.
 pub fn program(name: &str) -> PathBuf {
@@ -21,7 +25,9 @@ pub fn program(name: &str) -> PathBuf {
 /// A scratch folder with `./soloist` and `./witness` in it, where a group's members run.
 pub struct Scene {
     folder: TempDir,
-    user: Option<u32>,
+    is_unprivileged: bool,
+    service: Option<Arc<Service>>,
+    group: String,
 }
 
 impl Scene {
@@ -38,12 +44,46 @@ impl Scene {
                 assert!(Command::new("cp").args([source, target]).status().unwrap().success());
             }
         }
-        Self { folder, user: None }
+        Self { folder, is_unprivileged: false, service: None, group: "job".to_owned() }
+    }
+
+    /// A scene whose lease is kept by this service, under a group of its own.
+    pub fn on(service: Arc<Service>) -> Self {
+        let mut scene = Self::new();
+        (scene.service, scene.group) = (Some(service), format!("job-{}", fastrand::u64(..)));
+        scene
+    }
+
+    /// The service that keeps its lease.
+    pub fn service(&self) -> &Service {
+        self.service.as_ref().expect("this scene has no service")
+    }
+
+    /// The group that [`Self::run`] uses.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// Leaves a released lease, so that on Redis a long lease need not be waited out first.
+    pub fn skip_first_wait(&self) {
+        if self.service().store == Store::Redis {
+            assert_eq!(self.run("first", "--lease-duration 2s", "true").exit_code(), 0);
+        }
+    }
+
+    /// A new link to its service.
+    pub fn link(&self) -> Link {
+        Link::to(self.service().port)
+    }
+
+    /// Has an agent reach the service through `link`.
+    pub fn through<'a>(&self, link: &Link, agent: &'a mut Command) -> &'a mut Command {
+        agent.envs(self.service().variables(link.port))
     }
 
     /// Has its members run without root, and so, as a rule, without a cgroup of their own.
     pub fn unprivileged(mut self) -> Self {
-        self.user = nix::unistd::geteuid().is_root().then_some(NOBODY);
+        self.is_unprivileged = true;
         self
     }
 
@@ -81,8 +121,9 @@ impl Scene {
             .stderr(log("err"));
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin");
         command.env("SOLOIST_ID", id).env("SOLOIST_STATE_DIR", self.path("state"));
-        if let Some(user) = self.user {
-            command.uid(user).gid(user);
+        command.envs(self.service.iter().flat_map(|service| service.variables(service.port)));
+        if self.is_unprivileged {
+            without_root(&mut command);
         }
         command
     }
@@ -101,7 +142,10 @@ impl Scene {
 
     /// Starts `soloist run` with these flags, on a shell script.
     pub fn run(&self, id: &str, flags: &str, script: &str) -> Member {
-        self.start(id, self.soloist(id, &format!("run job {flags} -- sh -c")).arg(script))
+        self.start(
+            id,
+            self.soloist(id, &format!("run {} {flags} -- sh -c", self.group)).arg(script),
+        )
     }
 
     /// Starts `soloist agent` with these flags, on `soloist.yaml`.

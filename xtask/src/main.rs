@@ -32,6 +32,12 @@ enum Task {
     },
     /// Measure how soon a standby's command starts after the leader is terminated or killed
     Takeover,
+    /// Run three agents under random faults: --store S --faults N --seed X
+    #[command(disable_help_flag = true)]
+    Chaos {
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -41,6 +47,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::install(),
         Task::Codegen { check } => codegen::generate(check),
         Task::Takeover => measure("takeover", &[]),
+        Task::Chaos { flags } => measure("chaos", &flags),
     }
 }
 

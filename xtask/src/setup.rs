@@ -1,11 +1,22 @@
 //! Installs what the test suites need.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::shell::{command, is_installed, is_root, run};
+use crate::shell::{command, is_installed, is_root, kubernetes_prefix, run};
 
 /// Each program, and the Debian package that has it.
-const PROGRAMS: &[(&str, &str)] = &[("unshare", "util-linux"), ("dockerd", "docker.io")];
+const PROGRAMS: &[(&str, &str)] = &[
+    ("unshare", "util-linux"),
+    ("dockerd", "docker.io"),
+    ("openssl", "openssl"),
+    ("redis-server", "redis-server"),
+    ("initdb", "postgresql"),
+    ("pgbouncer", "pgbouncer"),
+];
+
+pub(crate) fn has_kubernetes() -> bool {
+    ["etcd", "kube-apiserver", "kube-scheduler", "kubectl"].into_iter().all(is_installed)
+}
 
 pub(crate) fn install() -> Result<()> {
     let missing: Vec<_> = PROGRAMS
@@ -22,6 +33,17 @@ pub(crate) fn install() -> Result<()> {
         };
         run(&mut apt("update"))?;
         run(apt("install --yes --no-install-recommends").args(missing))?;
+    }
+    if !has_kubernetes() {
+        ensure!(
+            is_installed("micromamba"),
+            "Kubernetes comes from conda-forge; install micromamba, and run this again"
+        );
+        let packages = "etcd kubernetes-server=1.34.3 kubernetes-client=1.34.3";
+        run(command(&format!(
+            "micromamba create --quiet --yes --channel conda-forge {packages} --prefix"
+        ))
+        .arg(kubernetes_prefix()))?;
     }
     println!("everything that the tests use is installed");
     Ok(())

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::setup::has_kubernetes;
 use crate::shell::{cargo, command, is_installed, is_root, run, succeeds};
 
 struct Suite {
@@ -26,6 +27,21 @@ const SUITES: &[Suite] = &[
         module: "in_docker",
         is_possible: docker_answers,
         needs: "a running Docker engine (Debian: docker.io)",
+    },
+    Suite {
+        module: "on_redis",
+        is_possible: || ["redis-server", "redis-cli", "openssl"].into_iter().all(is_installed),
+        needs: "Redis and OpenSSL (Debian: redis-server, openssl)",
+    },
+    Suite {
+        module: "on_postgres",
+        is_possible: || ["initdb", "psql", "pgbouncer", "openssl"].into_iter().all(is_installed),
+        needs: "PostgreSQL, PgBouncer and OpenSSL (Debian: postgresql, pgbouncer, openssl)",
+    },
+    Suite {
+        module: "on_kube",
+        is_possible: || has_kubernetes() && is_installed("openssl") && is_installed("unshare"),
+        needs: "etcd, kube-apiserver, kube-scheduler and kubectl (conda-forge, by micromamba), and OpenSSL",
     },
 ];
 

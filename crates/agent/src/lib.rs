@@ -18,7 +18,8 @@ use std::sync::{Mutex, PoisonError};
 
 pub use manifest_files::{ManifestFiles, Reloader};
 use soloist_guard::Guard;
-use soloist_leader::{CancellationToken, LeaderElector, Term};
+use soloist_leader::{CancellationToken, LeaderElector, Standing, Term};
+use soloist_lease::StoreErrorKind;
 use soloist_manager::Manager;
 
 /// Why an agent could not start, or did not go on.
@@ -37,6 +38,9 @@ pub enum Error {
     /// The agent with this id holds the lease, and this one was told not to wait.
     #[error("the lease is held by {0:?}")]
     Held(String),
+    /// The store is set up in a way that cannot keep a lease safely.
+    #[error(transparent)]
+    UnsuitableStore(soloist_lease::StoreError),
     /// Reading the manifest was cut short.
     #[error("the manifest could not be read: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
@@ -63,7 +67,8 @@ impl Agent {
         Self { files: Some(files), ..self }
     }
 
-    /// With `false`, it gives up with [`Error::Held`] on seeing another hold the lease.
+    /// With `false`, it gives up with [`Error::Held`] on seeing a live holder of the lease.
+    /// A dead one is still waited out, or nobody would ever take over.
     #[must_use]
     pub fn stand_by(self, stands_by: bool) -> Self {
         Self { stands_by, ..self }
@@ -79,18 +84,19 @@ impl Agent {
                 None => pending().await,
             }
         };
-        let mut rival = None;
-        let give_up_if_held = async {
-            rival = self.until_another_leads().await.filter(|_| !shutdown.is_cancelled());
+        let mut refusal = None;
+        let give_up_if_need_be = async {
+            refusal =
+                Some(self.until_reason_to_give_up().await).filter(|_| !shutdown.is_cancelled());
             shutdown.cancel();
             pending().await
         };
         tokio::select! {
             outcome = self.campaign(shutdown.clone()) => outcome?,
             () = follow_files => {}
-            () = give_up_if_held, if !self.stands_by => {}
+            () = give_up_if_need_be => {}
         }
-        rival.map_or(Ok(()), |id| Err(Error::Held(id)))
+        refusal.map_or(Ok(()), Err)
     }
 
     async fn campaign(&self, shutdown: CancellationToken) -> Result<(), soloist_leader::Error> {
@@ -115,12 +121,25 @@ impl Agent {
         self.elector.run(shutdown, lead, hand_over).await
     }
 
-    async fn until_another_leads(&self) -> Option<String> {
+    async fn until_reason_to_give_up(&self) -> Error {
         let mut standing = self.elector.standing();
-        let me = self.elector.holder();
-        let held = standing
-            .wait_for(|standing| standing.leader.as_ref().is_some_and(|leader| leader != me))
-            .await;
-        held.ok()?.leader.as_ref().map(|leader| leader.id.clone())
+        standing.mark_changed();
+        let mut has_joined = false;
+        while standing.changed().await.is_ok() {
+            let Standing { leader, leader_seems_alive, store_error, .. } =
+                standing.borrow_and_update().clone();
+            has_joined |= leader.is_some();
+            match (leader.filter(|_| leader_seems_alive), store_error) {
+                (Some(leader), _) if !self.stands_by && leader != *self.elector.holder() => {
+                    return Error::Held(leader.id);
+                }
+                // Once it has joined, an agent outlasts whatever happens to the store.
+                (_, Some(error)) if !has_joined && error.kind() == StoreErrorKind::Unsuitable => {
+                    return Error::UnsuitableStore(error);
+                }
+                _ => {}
+            }
+        }
+        pending().await
     }
 }

@@ -6,15 +6,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use futures::future::{BoxFuture, Fuse};
 use futures::{FutureExt, StreamExt};
 use soloist_lease::{
-    BootTime, Holder, Key, LeaseRecord, LeaseStore, StoreError, Term, TermControl,
+    BootTime, Holder, Key, LeaseRecord, LeaseStore, StoreError, StoreErrorKind, Term, TermControl,
 };
 use tokio::sync::{Notify, mpsc, watch};
 use tracing::{debug, error, info, warn};
 
 use crate::Standing;
 use crate::election::{Action, CallId, Election, Event, Now, Reply, Request, Settings};
+use crate::health::StoreHealth;
 
-type Call = BoxFuture<'static, (CallId, Result<Reply, StoreError>)>;
+/// Ends with the call's id, whether it was a write, and its outcome.
+type Call = BoxFuture<'static, (CallId, bool, Result<Reply, StoreError>)>;
 
 pub(crate) struct Driver {
     pub(crate) settings: Settings,
@@ -34,6 +36,8 @@ impl Driver {
         let mut call: Fuse<Call> = Fuse::terminated();
         // Kept until the term's work is seen to be gone.
         let mut control: Option<TermControl> = None;
+        let mut published = None;
+        let mut health = StoreHealth::default();
         let mut event = Event::Tick;
         loop {
             for action in election.step(now(), event) {
@@ -55,7 +59,10 @@ impl Driver {
                     (_, None) => {}
                 }
             }
-            self.publish(election.record());
+            if election.record() != published.as_ref() {
+                self.publish(published.as_ref(), election.record());
+                published = election.record().cloned();
+            }
 
             let abort_at = control.as_ref().filter(|_| self.abort_at_deadline);
             let abort_at = abort_at.map(|control| control.term().deadline().backstop_at);
@@ -72,7 +79,11 @@ impl Driver {
                     }
                 },
                 () = abort_when_reached(abort_at), if abort_at.is_some() => return,
-                (id, outcome) = &mut call => Event::Replied(id, self.note_outcome(outcome)),
+                (id, was_write, outcome) = &mut call => {
+                    health.note(was_write, &outcome);
+                    self.publish_health(&health);
+                    Event::Replied(id, outcome.unwrap_or(Reply::Failed))
+                }
                 () = changed.notified() => Event::Changed,
                 () = election.wake_at().reached() => Event::Tick,
             };
@@ -84,6 +95,7 @@ impl Driver {
 
     fn call(&self, id: CallId, request: Request, by: BootTime) -> Call {
         let store = self.store.clone();
+        let is_write = matches!(request, Request::Write { .. });
         let reply = async move {
             let key = Key::lease();
             Ok(match request {
@@ -93,54 +105,47 @@ impl Driver {
                 ),
             })
         };
-        async move { (id, by.bound(reply).await.unwrap_or_else(|| Err(StoreError::timed_out()))) }
-            .boxed()
-    }
-
-    /// Logs a problem when it first appears, not at every retry.
-    fn note_outcome(&self, outcome: Result<Reply, StoreError>) -> Reply {
-        let problem = outcome.as_ref().err();
-        self.standing.send_if_modified(|standing| {
-            let known = standing.store_error.as_ref().map(StoreError::kind);
-            match problem {
-                Some(error) if known != Some(error.kind()) => warn!("{error}; trying again"),
-                None if known.is_some() => info!("the lease store answers again"),
-                _ => return false,
-            }
-            standing.store_error = problem.cloned();
-            true
-        });
-        if let Ok(Reply::Read(Some(entry))) = &outcome
-            && let Err(error) = LeaseRecord::decode(&entry.value)
-        {
-            warn!("the lease record cannot be read ({error}); it counts as held until it expires");
+        async move {
+            (id, is_write, by.bound(reply).await.unwrap_or_else(|| Err(StoreError::timed_out())))
         }
-        outcome.unwrap_or(Reply::Failed)
+        .boxed()
     }
 
-    fn publish(&self, record: Option<&LeaseRecord>) {
-        let holder = record.and_then(|record| record.holder.as_ref());
-        let known = holder.filter(|holder| **holder != Holder::unknown());
-        let leader = record.filter(|_| known.is_some());
-        let latest = (known.cloned(), leader.map(|record| record.token));
+    fn publish_health(&self, health: &StoreHealth) {
         self.standing.send_if_modified(|standing| {
-            let is_waiting = holder.is_some() && known.is_none();
-            if let Some(record) = record.filter(|_| is_waiting && !standing.is_waiting) {
+            let earlier = std::mem::replace(&mut standing.store_error, health.problem().cloned());
+            earlier != standing.store_error
+        });
+    }
+
+    /// Tells of a change from one record to the next.
+    fn publish(&self, earlier: Option<&LeaseRecord>, record: Option<&LeaseRecord>) {
+        let holder = record.and_then(|record| record.holder.as_ref());
+        let is_same_holder = holder == earlier.and_then(|earlier| earlier.holder.as_ref());
+        match record.zip(holder).filter(|_| !is_same_holder) {
+            Some((record, holder)) if *holder == Holder::unknown() => {
                 info!(
                     "there is no sure record of who leads; waiting {:?} in case somebody does",
                     record.lease
                 );
             }
-            standing.is_waiting = is_waiting;
-            if (&standing.leader, standing.token) == (&latest.0, latest.1) {
-                return false;
+            Some((_, holder)) if *holder != self.settings.me => {
+                info!(leader = ?holder.id, "standing by")
             }
-            if let Some(other) = known.filter(|holder| **holder != self.settings.me) {
-                info!(leader = ?other.id, "standing by");
-            }
-            (standing.leader, standing.token) = latest;
-            standing.address = leader.and_then(|record| record.address.clone());
-            true
+            _ => {}
+        }
+        let held = record.filter(|_| holder.is_some_and(|holder| *holder != Holder::unknown()));
+        let is_fresh = |record: &LeaseRecord| {
+            record.written_at_ms.is_some_and(|written| {
+                u128::from(now().unix_ms.abs_diff(written)) < record.lease.as_millis()
+            })
+        };
+        self.standing.send_modify(|standing| {
+            standing.leader = held.and(holder).cloned();
+            standing.leader_seems_alive =
+                held.is_some_and(|record| earlier.is_some() || is_fresh(record));
+            standing.token = held.map(|record| record.token);
+            standing.address = held.and_then(|record| record.address.clone());
         });
     }
 }
@@ -161,6 +166,7 @@ async fn abort_when_reached(time: Option<BootTime>) {
 }
 
 async fn keep_watching(store: Arc<dyn LeaseStore>, settings: Settings, changed: Arc<Notify>) {
+    let mut has_warned = false;
     loop {
         let retry_at = BootTime::now() + settings.renew_every();
         match store.watch(&Key::lease(), BootTime::now() + settings.call_limit()).await {
@@ -172,6 +178,10 @@ async fn keep_watching(store: Arc<dyn LeaseStore>, settings: Settings, changed: 
                 {
                     changed.notify_one();
                 }
+            }
+            Err(error) if error.kind() == StoreErrorKind::Denied && !has_warned => {
+                has_warned = true;
+                warn!("the lease cannot be watched, so takeovers are slower: {error}");
             }
             Err(error) => debug!("the lease cannot be watched, so it is polled: {error}"),
         }

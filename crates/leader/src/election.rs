@@ -72,7 +72,7 @@ pub(crate) enum Reply {
 #[derive(Clone, Debug)]
 pub(crate) enum Request {
     Read,
-    Write { expected: Option<Version>, record: LeaseRecord },
+    Write { expected: Option<Version>, record: Box<LeaseRecord> },
 }
 
 #[derive(Clone, Debug)]
@@ -314,7 +314,7 @@ impl Election {
                 self.unconfirmed.pop_front();
             }
             self.unconfirmed.push_back((record.nonce.clone(), now.boot));
-            Request::Write { expected: self.view.version().cloned(), record }
+            Request::Write { expected: self.view.version().cloned(), record: record.into() }
         } else if self.must_read || now.boot >= self.read_at {
             Request::Read
         } else {
@@ -330,6 +330,7 @@ impl Election {
 
     fn next_record(&self, now: Now) -> LeaseRecord {
         let mut record = self.record().cloned().unwrap_or_default().released();
+        record.written_at_ms = Some(now.unix_ms);
         let highest = self.view.highest_token();
         if self.holds_idle_lease() && (self.quitting || now.boot < self.aside_until) {
             record.successor.clone_from(&self.successor);

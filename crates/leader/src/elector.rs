@@ -30,13 +30,14 @@ pub struct LeaderElector {
 pub struct Standing {
     /// Who holds the lease, if that is known.
     pub leader: Option<Holder>,
+    /// Whether the leader has been seen to renew, or by the wall clocks did so within its lease.
+    pub leader_seems_alive: bool,
     /// The leader's token.
     pub token: Option<Token>,
     /// The address that the leader advertises.
     pub address: Option<String>,
     /// Why the last call to the store failed, if it did.
     pub store_error: Option<StoreError>,
-    pub(crate) is_waiting: bool,
 }
 
 impl LeaderElector {

@@ -29,6 +29,7 @@
 mod driver;
 mod election;
 mod elector;
+mod health;
 mod release;
 mod runner;
 

@@ -151,7 +151,7 @@ async fn renewal_goes_on_while_the_callers_runtime_is_blocked() {
     let renewed = AtomicBool::new(false);
     let block_until_renewed = |term: Term| {
         let (moved, deadlines) = std::sync::mpsc::channel();
-        term.on_deadline(move |deadline| drop(moved.send(deadline)));
+        term.on_deadline(move |deadline| _ = moved.send(deadline));
         let next = || deadlines.recv_timeout(PATIENCE).unwrap().stop_at;
         renewed.store(next() < next(), Ordering::SeqCst);
         cancel.cancel();
@@ -191,7 +191,10 @@ fn work_that_outlives_its_deadline_aborts_the_process_when_asked_to() {
     let cancel = CancellationToken::new();
     let elector =
         elector(&MemoryStore::new()).lease_duration(Duration::from_secs(1)).abort_at_deadline(true);
-    let start = |_| future::ready(cancel.cancel());
+    let start = |_| {
+        cancel.cancel();
+        future::ready(())
+    };
     let run =
         elector.run(cancel.clone(), start, || future::err("it will not stop".into())).map(drop);
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run);

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Access, access};
-use soloist_lease::{Entry, Key, LeaseRecord, Swap, Token, Version};
+use soloist_lease::{BootTime, Entry, Key, LeaseRecord, Swap, Token, Version};
 
 use crate::record_dir::{Durability, RecordDir, absent_is_none};
 
@@ -14,6 +15,9 @@ use crate::record_dir::{Durability, RecordDir, absent_is_none};
 const LAYOUT: &str = "v1";
 /// An empty file whose name holds the highest token so far.
 const TOKEN_MARK: &str = ".token.";
+
+/// What to wait for a holder whose own lease duration was lost.
+const USUAL_LEASE: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub(crate) struct GroupDir {
@@ -51,7 +55,14 @@ impl GroupDir {
         let Some((version, value)) = self.record(key).read()? else { return Ok(None) };
         let mut value = value.unwrap_or_default();
         if key.is_lease() && !version.as_str().starts_with(&self.boot_id) {
-            let mut record = LeaseRecord::decode(&value).unwrap_or_default().released();
+            let mut record = LeaseRecord::decode(&value)
+                .unwrap_or_else(|_| LeaseRecord::held_by_unknown(USUAL_LEASE));
+            // Some containers have a boot id of their own, so the time must agree. If the clock is
+            // wrong, that only costs a wait.
+            let booted = SystemTime::now() - BootTime::now().since_boot();
+            if fs::metadata(self.record(key).path())?.modified()? < booted {
+                record = record.released();
+            }
             record.token = self.token_marks()?.into_iter().fold(record.token, Token::max);
             value = record.encode();
         }
@@ -86,8 +97,7 @@ impl GroupDir {
     pub(crate) fn list(&self, prefix: &str) -> io::Result<Vec<(Key, Entry)>> {
         let keys =
             self.names()?.into_iter().filter_map(|name| Key::new(name.replace('%', "/")).ok());
-        let mut keys: Vec<_> =
-            keys.filter(|key| !key.is_lease() && key.as_str().starts_with(prefix)).collect();
+        let mut keys: Vec<_> = keys.filter(|key| key.is_listed_under(prefix)).collect();
         keys.sort();
         let mut records = Vec::new();
         for key in keys {

@@ -79,6 +79,12 @@ impl RecordDir {
         if current(&before).is_some() {
             return Ok(false);
         }
+        if let Some(stray) = before
+            .iter()
+            .find(|name| !name.starts_with(VALUE) && !matches!(name.as_str(), "." | ".."))
+        {
+            return Err(self.damaged(&format!("the unknown file {stray:?} in it")));
+        }
         self.remove_values(&before);
         let draft =
             Self::new(self.path.with_file_name(format!(".new.{}", new.as_str())), self.durability);
@@ -126,7 +132,17 @@ impl RecordDir {
                 break;
             }
         }
+        if names.iter().filter(|name| name.starts_with(MARKER)).count() > 1 {
+            return Err(self.damaged("several versions, as after a backup was unpacked over it"));
+        }
         Ok(names)
+    }
+
+    fn damaged(&self, by: &str) -> io::Error {
+        io::Error::other(format!(
+            "{} has {by}; stop the group's agents and remove that folder",
+            self.path.display()
+        ))
     }
 
     fn write_value(&self, version: &Version, value: &str) -> io::Result<()> {

@@ -28,6 +28,13 @@ fn fixture() -> tempfile::TempDir {
     folder
 }
 
+fn backdate_lease(folder: &Path) {
+    fs::File::open(folder.join("reports/v1/lease"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+}
+
 async fn lease(store: &FileStore) -> (Version, LeaseRecord) {
     let entry = store.read(&Key::lease(), soon()).await.unwrap().unwrap();
     (entry.version, LeaseRecord::decode(&entry.value).unwrap())
@@ -48,6 +55,11 @@ async fn layout_1_opens_and_its_lease_from_an_earlier_boot_is_released() {
     assert_eq!(records[0].0.as_str(), "notes/first");
     assert_eq!(records[0].1.value, "kept\n");
 
+    assert!(
+        lease(&store).await.1.holder.is_some(),
+        "a fresh write from another boot id is a container's"
+    );
+    backdate_lease(folder.path());
     let (version, mut record) = lease(&store).await;
     assert_eq!((&record.holder, record.token), (&None, Token::new(41)));
     record.holder = Some(Holder::unique("here"));
@@ -62,6 +74,7 @@ async fn layout_1_opens_and_its_lease_from_an_earlier_boot_is_released() {
 async fn the_token_survives_a_power_cut_that_lost_the_lease_text() {
     let folder = fixture();
     fs::remove_file(folder.path().join("reports/v1/lease/value.0b00.01")).unwrap();
+    backdate_lease(folder.path());
     let (_, record) = lease(&open(folder.path())).await;
     assert_eq!((record.holder, record.token), (None, Token::new(41)));
 }
@@ -85,4 +98,24 @@ fn racing_writers_lose_no_update_and_leave_no_litter() {
     });
     assert_eq!(dir.read(&key).unwrap().unwrap().value, "1000");
     assert_eq!(fs::read_dir(dir.record(&key).path()).unwrap().count(), 2);
+}
+
+#[tokio::test]
+async fn a_folder_that_others_have_added_to_is_an_error_that_says_so() {
+    let folder = fixture();
+    let (store, key) = (open(folder.path()), Key::lease());
+    let file = |name| folder.path().join("reports/v1/lease").join(name);
+    fs::write(file("current.0b00.00"), "").unwrap();
+    assert!(store.read(&key, soon()).await.unwrap_err().to_string().contains("several versions"));
+
+    fs::remove_file(file("current.0b00.00")).unwrap();
+    fs::rename(file("current.0b00.01"), file("stray")).unwrap();
+    assert!(
+        store
+            .compare_and_swap(&key, None, "", soon())
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("stray")
+    );
 }

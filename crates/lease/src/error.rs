@@ -12,6 +12,10 @@ pub struct StoreError {
 pub enum StoreErrorKind {
     /// The store cannot be reached, or did not answer in time.
     Unreachable,
+    /// The credentials were refused, or cannot be loaded.
+    Credentials,
+    /// A TLS certificate was refused, or cannot be loaded.
+    Certificate,
     /// The caller lacks a permission.
     Denied,
     /// The store is set up in a way that cannot keep a lease safely.
@@ -29,6 +33,20 @@ impl StoreError {
     /// The error for a call that passed its deadline.
     pub fn timed_out() -> Self {
         Self::new(StoreErrorKind::Unreachable, "the lease store did not answer in time")
+    }
+
+    /// The error for a call that failed on its way to or from `server`, such as "Redis at db:6379".
+    pub fn in_transit(server: &str, error: &dyn std::error::Error) -> Self {
+        // Clients wrap TLS errors in several ways, which all keep the text.
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        if ["certificate", "fatal alert"].iter().any(|sign| cause.to_lowercase().contains(sign)) {
+            let message = format!(
+                "TLS with {server} failed ({cause}); check the certificates, the authority and the host's name"
+            );
+            return Self::new(StoreErrorKind::Certificate, message);
+        }
+        Self::new(StoreErrorKind::Unreachable, format!("cannot reach {server}: {cause}"))
     }
 
     /// The broad cause.

@@ -22,18 +22,22 @@
 mod clock;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
+mod connections;
 mod error;
 mod memory;
 mod names;
+mod password;
 mod record;
 mod records;
 mod store;
 mod term;
 
 pub use clock::{BootTime, Deadline};
+pub use connections::Connections;
 pub use error::{StoreError, StoreErrorKind};
 pub use memory::MemoryStore;
 pub use names::{Group, InvalidName, Key};
+pub use password::Password;
 pub use record::{Holder, LeaseRecord, Token};
 pub use records::{RecordError, Records};
 pub use store::{Changes, Entry, LeaseStore, Swap, Version};

@@ -56,8 +56,7 @@ impl LeaseStore for MemoryStore {
 
     async fn list(&self, prefix: &str, _: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
         let records = self.records.borrow();
-        let wanted =
-            records.iter().filter(|(key, _)| !key.is_lease() && key.as_str().starts_with(prefix));
+        let wanted = records.iter().filter(|(key, _)| key.is_listed_under(prefix));
         Ok(wanted.map(|(key, entry)| (key.clone(), entry.clone())).collect())
     }
 

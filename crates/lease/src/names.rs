@@ -72,6 +72,11 @@ impl Key {
         self.0 == Self::LEASE
     }
 
+    /// Whether [`LeaseStore::list`](crate::LeaseStore::list) gives this key for `prefix`.
+    pub fn is_listed_under(&self, prefix: &str) -> bool {
+        !self.is_lease() && self.0.starts_with(prefix)
+    }
+
     /// The key as text.
     pub fn as_str(&self) -> &str {
         &self.0

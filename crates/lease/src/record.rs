@@ -73,6 +73,9 @@ pub struct LeaseRecord {
     pub token: Token,
     /// New at every write.
     pub nonce: String,
+    /// When it was written, in Unix milliseconds. A hint only: it never decides who leads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written_at_ms: Option<u64>,
     /// Where the holder's private API listens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
@@ -92,6 +95,7 @@ impl Default for LeaseRecord {
             lease: Duration::ZERO,
             token: Token::default(),
             nonce: String::new(),
+            written_at_ms: None,
             address: None,
             successor: None,
             unknown: Map::new(),
@@ -100,6 +104,11 @@ impl Default for LeaseRecord {
 }
 
 impl LeaseRecord {
+    /// A record that makes everybody wait for `lease`, in place of one that is lost.
+    pub fn held_by_unknown(lease: Duration) -> Self {
+        Self { holder: Some(Holder::unknown()), lease, ..Self::default() }
+    }
+
     /// Reads a stored record. Fields from later releases are kept, and written back by [`Self::encode`].
     pub fn decode(text: &str) -> Result<Self, serde_json::Error> {
         serde_json::from_str(text)

@@ -87,8 +87,8 @@ impl Manager {
 
     /// Makes `configs` the whole of what `source` asks for. If any is refused, nothing changes.
     ///
-    /// It does not wait for stops and starts. A changed workload starts when its old self is gone,
-    /// and none starts before the removed ones are gone, as one of them may just have been renamed.
+    /// It does not wait for stops and starts. Nothing starts before all that is stopping is gone, as
+    /// a workload may just have been renamed.
     pub fn apply(&self, source: &Source, configs: &[WorkloadConfig]) -> Result<Changes, Error> {
         let configs = self.validate(configs)?;
         let mut roster = self.roster.lock();

@@ -1,7 +1,7 @@
 //! The workloads by name, and the stops that are under way.
 //!
 //! Every change is made at once under one lock, and tasks do the waiting. So a slow stop holds up
-//! only what must come after it.
+//! no other stop.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,7 +26,7 @@ pub(crate) enum Parting {
 struct Stopping {
     name: String,
     depends_on: Vec<String>,
-    was_removed: bool,
+
     stop: Stop,
 }
 
@@ -79,16 +79,10 @@ impl Roster {
         chosen: impl Fn(&Slot) -> bool,
     ) {
         self.forget_finished_stops();
-        let removals = all(self.stopping.iter().filter(|stopping| stopping.was_removed));
-        let own_stops = self.latest_stops();
-        for (name, slot) in
-            self.slots.iter_mut().filter(|(_, slot)| slot.launch.is_none() && chosen(slot))
-        {
-            slot.launch(
-                shared.clone(),
-                term.clone(),
-                [own_stops.get(name).cloned(), Some(removals.clone())],
-            );
+        // Any of them may be the same job under another name.
+        let stops = all(self.stopping.iter());
+        for slot in self.slots.values_mut().filter(|slot| slot.launch.is_none() && chosen(slot)) {
+            slot.launch(shared.clone(), term.clone(), stops.clone());
         }
     }
 
@@ -108,7 +102,7 @@ impl Roster {
             self.stopping.push(Stopping {
                 name: name.clone(),
                 depends_on: slot.depends_on.clone(),
-                was_removed: false,
+
                 stop,
             });
             halting.push((name.clone(), slot.workload.clone(), launch.task, report));
@@ -138,13 +132,17 @@ impl Roster {
     }
 
     pub(crate) fn remove(&mut self, names: &[String]) -> Stop {
-        self.retire(names, &[])
+        let leaving: HashSet<_> = names.iter().collect();
+        let stopped = self.halt(Parting::Stop, |slot| leaving.contains(&slot.config.name));
+        self.slots.retain(|name, _| !leaving.contains(name));
+        self.replaced.send_replace(());
+        stopped
     }
 
     /// Removes some workloads and puts in others, which start if there is a term.
     pub(crate) fn replace(&mut self, shared: &SharedRoster, removed: &[String], slots: Vec<Slot>) {
         let names: Vec<_> = slots.iter().map(|slot| slot.config.name.clone()).collect();
-        drop(self.retire(removed, &names));
+        drop(self.remove(&[removed, &names].concat()));
         self.slots.extend(names.iter().cloned().zip(slots));
         if let Some(term) = self.term.clone() {
             let new: HashSet<_> = names.iter().collect();
@@ -157,18 +155,6 @@ impl Roster {
         let stops = all(self.stopping.iter());
         self.stopping.retain(|stopping| stopping.stop.clone().now_or_never().is_none());
         stops
-    }
-
-    fn retire(&mut self, removed: &[String], changed: &[String]) -> Stop {
-        let leaving: HashSet<_> = removed.iter().chain(changed).collect();
-        let stopped = self.halt(Parting::Stop, |slot| leaving.contains(&slot.config.name));
-        self.slots.retain(|name, _| !leaving.contains(name));
-        let removed: HashSet<_> = removed.iter().collect();
-        self.stopping
-            .iter_mut()
-            .for_each(|stopping| stopping.was_removed |= removed.contains(&stopping.name));
-        self.replaced.send_replace(());
-        stopped
     }
 
     /// Each name's latest stop, which ends after its earlier ones.

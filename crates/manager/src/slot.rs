@@ -39,17 +39,15 @@ impl Slot {
         Self { source, depends_on: config.depends_on(), config, workload, launch: None }
     }
 
-    /// Starts the workload once `earlier` have all succeeded and its dependencies are ready.
-    pub(crate) fn launch(&mut self, roster: SharedRoster, term: Term, earlier: [Option<Stop>; 2]) {
+    /// Starts the workload once `earlier` has succeeded and its dependencies are ready.
+    pub(crate) fn launch(&mut self, roster: SharedRoster, term: Term, earlier: Stop) {
         let (report, progress) = watch::channel(Progress::Queued);
         let cancel = CancellationToken::new();
         let (workload, depends_on, cancelled) =
             (self.workload.clone(), self.depends_on.clone(), cancel.clone());
         let task = tokio::spawn(async move {
             let its_turn = async {
-                for stop in earlier.into_iter().flatten() {
-                    stop.await.map_err(|error| error.to_string())?;
-                }
+                earlier.await.map_err(|error| error.to_string())?;
                 // One may fall ill while another is awaited.
                 while let Some(dependency) = depends_on.iter().find(|name| !roster.is_ready(name)) {
                     info!(workload = %workload.name(), "waiting for {dependency:?}");

@@ -122,9 +122,12 @@ async fn a_renamed_workload_waits_for_its_old_name_and_so_does_the_end_of_the_te
     apply(&manager, json!({"new": {"stop": 9}})).unwrap();
     assert_eq!(notes.take().await, ["stop old", "start new"]);
 
+    apply(&manager, json!({"new": {"start": 1}, "newer": {"stop": 9}})).unwrap();
+    assert_eq!(notes.take().await, ["stop new", "start newer", "start new"]);
+
     apply(&manager, json!({})).unwrap();
     manager.stop_all().await.unwrap();
-    assert_eq!(*notes.0.lock().unwrap(), ["stop new"]);
+    assert_eq!(*notes.0.lock().unwrap(), ["stop new", "stop newer"]);
 }
 
 #[tokio::test(start_paused = true)]

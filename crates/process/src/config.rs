@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,7 +99,10 @@ impl ProcessConfig {
     fn problems(&self, factory: &ProcessFactory) -> Vec<Problem> {
         let never_restarts = self.restart == Restart::Never;
         let steps_down = self.on_unhealthy == OnUnhealthy::StepDown;
+        let second = Period::from(Duration::from_secs(1));
         let rules = [
+            (self.backoff.reset_after < second, "backoff", "`resetAfter` must be at least 1s"),
+            (self.cool_down.is_some_and(|pause| pause < second), "coolDown", "must be at least 1s"),
             (self.command.is_none(), "command", "is missing; name a program to run"),
             (
                 self.resource.scheme() == "exec" && !self.resource.target().is_empty(),

@@ -1,6 +1,6 @@
 //! Readiness and liveness probes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Request, Uri, header};
 use hyper_util::rt::TokioIo;
@@ -14,6 +14,14 @@ use crate::supervisor::Launcher;
 
 /// How soon a readiness probe is first repeated. The pause grows from there to its interval.
 const EAGER_PAUSE: Duration = Duration::from_millis(20);
+
+const SLOW_TO_PASS: Duration = Duration::from_secs(3);
+
+pub(crate) struct Illness {
+    pub(crate) reason: String,
+    /// When a check last passed.
+    pub(crate) last_well: Option<Instant>,
+}
 
 /// One of `exec`, `http` and `tcp`, and its timing.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -88,13 +96,15 @@ impl Probe {
             .collect()
     }
 
-    /// Returns when the probe has failed often enough in a row, with the last reason.
-    pub(crate) async fn until_failing(&self, launcher: &Launcher) -> String {
-        let mut failures = 0;
+    /// Returns when the probe has failed often enough in a row.
+    pub(crate) async fn until_failing(&self, launcher: &Launcher) -> Illness {
+        let (mut failures, mut last_well) = (0, None);
         loop {
             match self.check(launcher).await {
-                Ok(()) => failures = 0,
-                Err(reason) if failures + 1 >= self.failure_threshold => return reason,
+                Ok(()) => (failures, last_well) = (0, Some(Instant::now())),
+                Err(reason) if failures + 1 >= self.failure_threshold => {
+                    return Illness { reason, last_well };
+                }
                 Err(_) => failures += 1,
             }
             sleep(self.interval.get()).await;
@@ -102,9 +112,13 @@ impl Probe {
     }
 
     /// Returns at the first success. It looks often at first, as dependents are waiting.
-    pub(crate) async fn until_passing(&self, launcher: &Launcher) {
-        let mut pause = EAGER_PAUSE;
-        while self.check(launcher).await.is_err() {
+    /// If that takes long, it calls `complain` with the reason.
+    pub(crate) async fn until_passing(&self, launcher: &Launcher, complain: impl FnOnce(String)) {
+        let (began, mut pause, mut complain) = (Instant::now(), EAGER_PAUSE, Some(complain));
+        while let Err(reason) = self.check(launcher).await {
+            if let Some(complain) = complain.take_if(|_| began.elapsed() > SLOW_TO_PASS) {
+                complain(reason);
+            }
             pause = pause.min(self.interval.get());
             sleep(pause).await;
             pause += pause / 4;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use crate::config::{OnUnhealthy, RESERVED};
+use crate::probe::Illness;
 use crate::restarts::Restarts;
 use crate::{Definition, secrets};
 
@@ -98,13 +99,12 @@ impl Supervisor {
         let Definition { name, config, factory, .. } = self.definition.as_ref();
         let mut restarts = Restarts::new(config.restart, config.backoff, config.max_restarts);
         loop {
-            let began = Instant::now();
-            let Some(end) = self.run_once().await.map_err(Error::new)? else {
+            let Some((end, lasted)) = self.run_once().await.map_err(Error::new)? else {
                 self.update(|status| status.enter(Phase::Stopped));
                 return Ok(());
             };
             let succeeded = end.exit_code == 0;
-            let pause = restarts.after_run(succeeded, began.elapsed());
+            let pause = restarts.after_run(succeeded, lasted);
             self.update(|status| {
                 status.details.insert("exitCode".to_owned(), end.exit_code.into());
                 status.last_error =
@@ -135,8 +135,8 @@ impl Supervisor {
         }
     }
 
-    /// How one run ended, or `None` if it was stopped or its term is over.
-    async fn run_once(&self) -> Result<Option<RunEnd>, RunnerError> {
+    /// How one run ended and how long it was well, or `None` if it was stopped or its term is over.
+    async fn run_once(&self) -> Result<Option<(RunEnd, Duration)>, RunnerError> {
         let prepared = self
             .stop
             .run_until_cancelled(Launcher::new(self.definition.clone(), self.term.clone()));
@@ -147,9 +147,9 @@ impl Supervisor {
             Ok(started) => started,
             Err(RunnerError::TermOver) => return Ok(None),
             Err(RunnerError::NotStarted { message, exit_code }) => {
-                return Ok(Some(RunEnd::new(exit_code, message)));
+                return Ok(Some((RunEnd::new(exit_code, message), Duration::ZERO)));
             }
-            Err(other) => return Ok(Some(RunEnd::new(126, other.to_string()))),
+            Err(other) => return Ok(Some((RunEnd::new(126, other.to_string()), Duration::ZERO))),
         };
         let Definition { name, config, .. } = self.definition.as_ref();
         info!(workload = %name, run = %run.id, "started");
@@ -160,10 +160,11 @@ impl Supervisor {
             status.details.insert("labels".to_owned(), serde_json::json!(config.labels));
         });
 
+        let began = Instant::now();
         let unhealthy = tokio::select! {
             ended = launcher.runner.until_ended(&mut run) => ended.map(|()| None)?,
             () = self.stop.cancelled() => None,
-            reason = self.until_unhealthy(&launcher) => Some(reason),
+            illness = self.until_unhealthy(&launcher) => Some(illness),
             never = self.follow_readiness(&launcher) => never,
         };
         if launcher.runner.is_running(&run) {
@@ -172,8 +173,11 @@ impl Supervisor {
         }
         launcher.runner.cleanup(&run).await?;
         Ok(match (run.end(), unhealthy) {
-            (Some(end), Some(reason)) => Some(RunEnd::new(end.exit_code.max(1), reason)),
-            (Some(end), None) if !end.interrupted => Some(end.clone()),
+            (Some(end), Some(Illness { reason, last_well })) => Some((
+                RunEnd::new(end.exit_code.max(1), reason),
+                last_well.unwrap_or(began) - began,
+            )),
+            (Some(end), None) if !end.interrupted => Some((end.clone(), began.elapsed())),
             (end, _) => {
                 end.inspect(|end| info!(workload = %name, "stopped: it {}", end.reason));
                 None
@@ -181,33 +185,33 @@ impl Supervisor {
         })
     }
 
-    async fn until_unhealthy(&self, launcher: &Launcher) -> String {
+    async fn until_unhealthy(&self, launcher: &Launcher) -> Illness {
         let Some(probe) = &self.definition.config.liveness else { return pending().await };
         probe.initial_delay().await;
-        let reason =
-            format!("failed its liveness probe: {}", Box::pin(probe.until_failing(launcher)).await);
+        let illness = Box::pin(probe.until_failing(launcher)).await;
+        let reason = format!("failed its liveness probe: {}", illness.reason);
         if self.step_down_if_asked(&reason) {
             // The handover stops it, in dependency order.
             self.update(|status| (status.healthy, status.last_error) = (false, Some(reason)));
             return pending().await;
         }
-        reason
+        Illness { reason, ..illness }
     }
 
     async fn follow_readiness<Never>(&self, launcher: &Launcher) -> Never {
         let Definition { name, config, .. } = self.definition.as_ref();
         let Some(probe) = &config.readiness else { return pending().await };
-        probe.initial_delay().await;
-        loop {
-            Box::pin(probe.until_passing(launcher)).await;
-            info!(workload = %name, "ready");
-            self.update(|status| status.healthy = true);
-            let reason = format!(
-                "failed its readiness probe: {}",
-                Box::pin(probe.until_failing(launcher)).await
-            );
+        let not_ready = |reason| {
+            let reason = format!("is failing its readiness probe: {reason}");
             warn!(workload = %name, "{reason}");
             self.update(|status| (status.healthy, status.last_error) = (false, Some(reason)));
+        };
+        probe.initial_delay().await;
+        loop {
+            Box::pin(probe.until_passing(launcher, not_ready)).await;
+            info!(workload = %name, "ready");
+            self.update(|status| status.healthy = true);
+            not_ready(Box::pin(probe.until_failing(launcher)).await.reason);
         }
     }
 

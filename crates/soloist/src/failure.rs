@@ -32,7 +32,9 @@ impl From<soloist_agent::Error> for Failure {
         const EX_TEMPFAIL: u8 = 75;
         match error {
             soloist_agent::Error::Manifest(refusal) => refusal.into(),
-            soloist_agent::Error::Manager(_) => Self::usage(error),
+            soloist_agent::Error::Manager(_) | soloist_agent::Error::UnsuitableStore(_) => {
+                Self::usage(error)
+            }
             soloist_agent::Error::Held(_) => Self { message: error.to_string(), code: EX_TEMPFAIL },
             _ => Self { code: 1, ..Self::usage(error) },
         }

@@ -8,6 +8,7 @@ mod member;
 mod offline;
 mod signals;
 mod store;
+mod terminal;
 
 use std::process::ExitCode;
 

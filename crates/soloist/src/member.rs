@@ -19,6 +19,7 @@ use soloist_workload::{Catalog, WorkloadConfig};
 use crate::failure::Failure;
 use crate::signals::Signals;
 use crate::store::Store;
+use crate::terminal::Terminal;
 use crate::{cli, guard, logging};
 
 pub(crate) fn runners(exec: impl Into<RunnerSource>) -> Registry {
@@ -49,7 +50,9 @@ pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, F
             .map_err(Failure::usage)?;
 
         let agent = Agent::new(elector, manager, member.guard.clone()).stand_by(!flags.no_wait);
+        let terminal = Terminal::save();
         let outcome = member.serve(agent, None).await;
+        terminal.filter(|_| finished.get().is_none()).inspect(|terminal| terminal.restore());
         finished.get().map_or(outcome, |code| Ok(ExitCode::from(*code as u8)))
     })
 }
@@ -67,7 +70,10 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
         let logs = Arc::new(logs);
         let manager =
             Manager::new(catalog(member.processes.clone().stdio(Stdio::Forwarded(logs.clone()))));
-        let files = ManifestFiles::load(flags.files.clone(), &manager).await?;
+        let files = tokio::select! {
+            files = ManifestFiles::load(flags.files.clone(), &manager) => files?,
+            _ = member.signals.next_stop() => return Ok(ExitCode::SUCCESS),
+        };
 
         let reloader = files.reloader();
         let outcome = member

@@ -26,6 +26,11 @@ impl Signals {
         })
     }
 
+    /// Waits for SIGTERM or SIGINT.
+    pub(crate) async fn next_stop(&mut self) -> SignalKind {
+        either(&mut self.terminate, &mut self.interrupt).await
+    }
+
     /// Stops gracefully at the first signal and kills at the second, whose number it returns.
     /// SIGHUP reloads where there is something to reload, and otherwise stops, but never kills.
     pub(crate) async fn obey(
@@ -37,8 +42,7 @@ impl Signals {
         let mut was_asked = false;
         loop {
             let kind = tokio::select! {
-                _ = self.terminate.recv() => SignalKind::terminate(),
-                _ = self.interrupt.recv() => SignalKind::interrupt(),
+                kind = either(&mut self.terminate, &mut self.interrupt) => kind,
                 _ = self.hangup.recv() => {
                     match &reloader {
                         Some(reloader) => reloader.reload(),
@@ -57,6 +61,13 @@ impl Signals {
             was_asked = true;
             shutdown.cancel();
         }
+    }
+}
+
+async fn either(terminate: &mut Signal, interrupt: &mut Signal) -> SignalKind {
+    tokio::select! {
+        _ = terminate.recv() => SignalKind::terminate(),
+        _ = interrupt.recv() => SignalKind::interrupt(),
     }
 }
 

@@ -4,30 +4,55 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use soloist_lease::{Group, LeaseStore, StoreError, StoreErrorKind};
+use soloist_lease::{Group, LeaseStore, Password, StoreError, StoreErrorKind};
 use soloist_lease_file::FileStore;
+use soloist_lease_kube::{KubeOptions, KubeStore};
+use soloist_lease_postgres::{PostgresOptions, PostgresStore};
+use soloist_lease_redis::{RedisOptions, RedisStore};
 use tracing::info;
 use url::Url;
 
 use crate::failure::Failure;
 
-#[derive(clap::Args)]
+/// It has no flag, as anyone can read a command line.
+const PASSWORD_VARIABLE: &str = "SOLOIST_LEASE_PASSWORD";
+
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Flags {
-    /// Where the lease is kept: file:///DIR [default: a file under the state directory]
+    /// Where the lease is kept: file:///DIR, k8s://NAMESPACE, redis://HOST, rediss://HOST or
+    /// postgres://HOST/DATABASE [default: a file under the state directory]
     #[arg(long, env = "SOLOIST_LEASE", value_name = "URL", hide_env_values = true)]
+    #[allow(rustdoc::broken_intra_doc_links, rustdoc::bare_urls, reason = "it is help text")]
     lease: Option<String>,
+    /// A file with the password for Redis or PostgreSQL; or set SOLOIST_LEASE_PASSWORD
+    #[arg(long, env = "SOLOIST_LEASE_PASSWORD_FILE", value_name = "FILE")]
+    lease_password_file: Option<PathBuf>,
+    /// The kubeconfig to use [default: as kubectl finds it, or a Pod's own credentials]
+    #[arg(long, env = "SOLOIST_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, env = "SOLOIST_CONTEXT")]
+    context: Option<String>,
+    /// The Kubernetes namespace, if the lease's URL names none [default: the context's, or the Pod's]
+    #[arg(long, env = "SOLOIST_NAMESPACE")]
+    namespace: Option<String>,
 }
 
-/// All that it takes to open a group's store, in this process or in the guard.
+/// All that it takes to open a group's store, in this process or in the guard, which has the same
+/// variables and working directory.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Store {
     group: String,
     place: Place,
+    flags: Flags,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Place {
     File(PathBuf),
+    Kube { namespace: Option<String> },
+    Redis(String),
+    Postgres(String),
 }
 
 impl Store {
@@ -42,19 +67,50 @@ impl Store {
             }
             None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
                 return Err(Failure::usage(
-                    "in a Pod the default lease would cover that Pod alone, and every replica would lead; choose a store with --lease",
+                    "in a Pod the default lease would cover that Pod alone, and every replica would lead; choose a store with --lease, such as k8s://",
                 ));
             }
-            None => {
-                let folder = state_dir()?.join("leases");
-                info!(
-                    "the lease is kept in {}, so it covers one user on one host; choose another with --lease",
-                    folder.display()
-                );
-                Place::File(folder)
-            }
+            None => Place::File(state_dir()?.join("leases")),
         };
-        Ok(Self { group: group.to_string(), place })
+        let store = Self { group: group.to_string(), place, flags: flags.clone() };
+        store.refuse_unused_flags().map_err(Failure::usage)?;
+        if let (None, Place::File(folder)) = (&flags.lease, &store.place) {
+            info!(
+                "the lease is kept in {}, so it covers one user on one host; choose another with --lease",
+                folder.display()
+            );
+        }
+        Ok(store)
+    }
+
+    /// They show that another store was meant, and the wrong store means two leaders.
+    fn refuse_unused_flags(&self) -> Result<(), &'static str> {
+        let Flags { kubeconfig, context, namespace, .. } = &self.flags;
+        match &self.place {
+            Place::File(_) | Place::Kube { .. } if self.password().is_some() => Err(
+                "a lease password is for Redis and PostgreSQL; remove it, or choose one of those with --lease",
+            ),
+            Place::Kube { namespace: Some(named) }
+                if namespace.as_ref().is_some_and(|flag| flag != named) =>
+            {
+                Err("--lease and --namespace name different namespaces; remove one")
+            }
+            Place::Kube { .. } => Ok(()),
+            _ if kubeconfig.is_some() || context.is_some() || namespace.is_some() => Err(
+                "--kubeconfig, --context and --namespace are for a lease in Kubernetes; remove them, or add --lease k8s://",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn password(&self) -> Option<Password> {
+        let variable =
+            || std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty());
+        self.flags
+            .lease_password_file
+            .as_ref()
+            .map(Password::file)
+            .or_else(|| variable().map(Password::text))
     }
 
     /// Fails on bad settings, and never because the store is down.
@@ -63,6 +119,35 @@ impl Store {
             .map_err(|error| StoreError::new(StoreErrorKind::Other, error.to_string()))?;
         Ok(match &self.place {
             Place::File(folder) => Arc::new(FileStore::open(folder, &group)?),
+            Place::Kube { namespace } => {
+                let options = self
+                    .flags
+                    .kubeconfig
+                    .iter()
+                    .fold(KubeOptions::default(), KubeOptions::kubeconfig);
+                let options = self.flags.context.iter().fold(options, KubeOptions::context);
+                let options = self
+                    .flags
+                    .namespace
+                    .iter()
+                    .chain(namespace)
+                    .fold(options, KubeOptions::namespace);
+                Arc::new(KubeStore::new(options, &group).await?)
+            }
+            Place::Redis(url) => {
+                let options = self
+                    .password()
+                    .into_iter()
+                    .fold(RedisOptions::parse(url)?, RedisOptions::password);
+                Arc::new(RedisStore::new(options, &group)?)
+            }
+            Place::Postgres(url) => {
+                let options = self
+                    .password()
+                    .into_iter()
+                    .fold(PostgresOptions::parse(url)?, PostgresOptions::password);
+                Arc::new(PostgresStore::new(options, &group)?)
+            }
         })
     }
 }
@@ -70,8 +155,9 @@ impl Store {
 impl Place {
     /// The error does not quote the URL, which may hold a password.
     fn parse(url: &str) -> Result<Self, &'static str> {
-        match url.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).as_deref() {
-            Some("file") => {
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        match scheme.to_lowercase().as_str() {
+            "file" => {
                 let url = Url::parse(url)
                     .ok()
                     .filter(|url| url.query().is_none() && url.fragment().is_none());
@@ -80,7 +166,15 @@ impl Place {
                     "needs an absolute path, with three slashes, as in file:///var/lib/soloist",
                 )
             }
-            _ => Err("must be a URL like file:///DIR"),
+            "k8s" => Ok(Self::Kube {
+                namespace: Some(rest.trim_end_matches('/').to_owned())
+                    .filter(|name| !name.is_empty()),
+            }),
+            "redis" | "rediss" => Ok(Self::Redis(url.to_owned())),
+            "postgres" | "postgresql" => Ok(Self::Postgres(url.to_owned())),
+            _ => Err(
+                "must start with file://, k8s://, redis://, rediss://, postgres:// or postgresql://",
+            ),
         }
     }
 }

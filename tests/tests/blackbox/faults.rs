@@ -1,6 +1,8 @@
 //! The guard's fault table: after each fault another copy starts, and never beside the first.
 
-use soloist_tests::{Member, Scene, Signal, is_alive, wait_until};
+use std::sync::Mutex;
+
+use soloist_tests::{Member, Scene, Service, Signal, Store, is_alive, wait_until};
 
 /// So long that a takeover proves that the lease was released.
 const ENDLESS_LEASE: &str = "--lease-duration 1h";
@@ -14,17 +16,15 @@ const DAEMON: &str = "(./witness . setsid stubborn &); exec sleep 600";
 const IN_ITS_GROUP: &[&str] = &[UNDER_A_SHELL, STUBBORN, DRAINS_FOR_TWO_LEASES];
 const ALL: &[&str] = &[UNDER_A_SHELL, STUBBORN, DRAINS_FOR_TWO_LEASES, DAEMON];
 
-/// Makes a scene on one kind of store.
-type Stage = fn() -> Scene;
-
 /// Starts a leader and a standby on each workload, with and without root, and calls `check`.
 fn with_each(
-    stage: Stage,
+    store: Store,
     workloads: &[&str],
     flags: &str,
     check: impl Fn(&Scene, &mut Member, &mut Member) + Sync,
 ) {
     let case = |workload, scene: Scene| {
+        scene.skip_first_wait();
         let mut leader = scene.run("a", flags, workload);
         scene.nth_start(1);
         let mut standby = scene.run("b", flags, workload);
@@ -32,6 +32,11 @@ fn with_each(
         check(&scene, &mut leader, &mut standby);
         scene.starts();
     };
+    let service = Service::shared(store);
+    // Sixteen agents on short leases are what a server on two cores can answer in time.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let stage = || Scene::on(service.clone());
     std::thread::scope(|threads| {
         for workload in workloads {
             threads.spawn(|| case(workload, stage()));
@@ -53,17 +58,17 @@ fn rejoins(scene: &Scene, first: &Member, second: &Member) {
     assert_eq!(scene.nth_start(3).leader, "a");
 }
 
-fn terminated(stage: Stage) {
-    with_each(stage, ALL, &format!("{ENDLESS_LEASE} --grace 1s"), |scene, leader, _| {
+fn terminated(store: Store) {
+    with_each(store, ALL, &format!("{ENDLESS_LEASE} --grace 1s"), |scene, leader, _| {
         leader.stop();
         taken_over(scene);
         assert_eq!(scene.sightings()[1].what, "signal", "every process gets the stop signal");
     });
 }
 
-fn terminated_during_a_long_drain(stage: Stage) {
+fn terminated_during_a_long_drain(store: Store) {
     with_each(
-        stage,
+        store,
         &[DRAINS_FOR_TWO_LEASES],
         &format!("{SHORT_LEASE} --grace 1m"),
         |scene, leader, _| {
@@ -76,8 +81,8 @@ fn terminated_during_a_long_drain(stage: Stage) {
     );
 }
 
-fn agent_killed(stage: Stage) {
-    with_each(stage, ALL, ENDLESS_LEASE, |scene, leader, _| {
+fn agent_killed(store: Store) {
+    with_each(store, ALL, ENDLESS_LEASE, |scene, leader, _| {
         let guard = leader.guard();
         leader.signal(Signal::SIGKILL);
         taken_over(scene);
@@ -85,8 +90,8 @@ fn agent_killed(stage: Stage) {
     });
 }
 
-fn agent_frozen(stage: Stage) {
-    with_each(stage, ALL, SHORT_LEASE, |scene, leader, standby| {
+fn agent_frozen(store: Store) {
+    with_each(store, ALL, SHORT_LEASE, |scene, leader, standby| {
         leader.signal(Signal::SIGSTOP);
         taken_over(scene);
         leader.thaw();
@@ -94,30 +99,30 @@ fn agent_frozen(stage: Stage) {
     });
 }
 
-fn guard_killed(stage: Stage) {
-    with_each(stage, ALL, ENDLESS_LEASE, |scene, leader, standby| {
+fn guard_killed(store: Store) {
+    with_each(store, ALL, ENDLESS_LEASE, |scene, leader, standby| {
         leader.signal_guard(Signal::SIGKILL);
         taken_over(scene);
         rejoins(scene, leader, standby);
     });
 }
 
-fn guard_frozen(stage: Stage) {
-    with_each(stage, ALL, SHORT_LEASE, |scene, leader, _| {
+fn guard_frozen(store: Store) {
+    with_each(store, ALL, SHORT_LEASE, |scene, leader, _| {
         leader.signal_guard(Signal::SIGSTOP);
         taken_over(scene);
     });
 }
 
-fn both_killed(stage: Stage) {
-    with_each(stage, IN_ITS_GROUP, SHORT_LEASE, |scene, leader, _| {
+fn both_killed(store: Store) {
+    with_each(store, IN_ITS_GROUP, SHORT_LEASE, |scene, leader, _| {
         leader.kill_with_guard();
         taken_over(scene);
     });
 }
 
-fn both_frozen(stage: Stage) {
-    with_each(stage, IN_ITS_GROUP, SHORT_LEASE, |scene, leader, standby| {
+fn both_frozen(store: Store) {
+    with_each(store, IN_ITS_GROUP, SHORT_LEASE, |scene, leader, standby| {
         leader.freeze_with_guard();
         taken_over(scene);
         leader.thaw();
@@ -126,23 +131,14 @@ fn both_frozen(stage: Stage) {
 }
 
 macro_rules! fault_table {
-    ($store:ident, $stage:expr $(, #[$needs:meta])?) => {
-        mod $store {
-            fault_table!(@each [$(#[$needs])?] $stage; terminated terminated_during_a_long_drain agent_killed agent_frozen guard_killed guard_frozen both_killed both_frozen);
+    ($($suite:ident: $store:ident),+) => {$(
+        mod $suite {
+            crate::tests_on!($store: terminated terminated_during_a_long_drain agent_killed agent_frozen guard_killed guard_frozen both_killed both_frozen);
         }
-    };
-    (@each [$($needs:tt)*] $stage:expr; $fault:ident $($rest:ident)*) => {
-        #[test]
-        $($needs)*
-        fn $fault() {
-            super::$fault($stage);
-        }
-        fault_table!(@each [$($needs)*] $stage; $($rest)*);
-    };
-    (@each [$($needs:tt)*] $stage:expr;) => {};
+    )+};
 }
 
-fault_table!(on_file, soloist_tests::Scene::new);
+fault_table!(on_file: File, on_redis: Redis, on_postgres: Postgres, on_kube: Kube);
 
 #[test]
 fn the_witness_catches_two_copies_that_have_no_agent() {
@@ -176,7 +172,7 @@ fn a_leader_whose_store_fails_stops_in_time_and_leads_again() {
 
 #[test]
 fn a_guard_that_froze_while_standing_by_is_replaced() {
-    with_each(Scene::new, &[UNDER_A_SHELL], SHORT_LEASE, |scene, leader, standby| {
+    with_each(Store::File, &[UNDER_A_SHELL], SHORT_LEASE, |scene, leader, standby| {
         standby.signal_guard(Signal::SIGSTOP);
         leader.stop();
         taken_over(scene);
@@ -192,7 +188,7 @@ mod in_namespaces {
     #[ignore = "needs namespaces; run `cargo xtask test`"]
     fn even_a_daemon_dies_with_its_agent_and_guard() {
         for fault in [Member::kill_with_guard, Member::freeze_with_guard] {
-            with_each(Scene::new, &[DAEMON, STUBBORN], ISOLATED, |scene, leader, _| {
+            with_each(Store::File, &[DAEMON, STUBBORN], ISOLATED, |scene, leader, _| {
                 fault(leader);
                 taken_over(scene);
             });

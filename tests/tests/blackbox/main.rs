@@ -8,6 +8,7 @@ mod output;
 mod process;
 mod reload;
 mod run;
+mod stores;
 
 use serde_json::{Value, json};
 
@@ -16,3 +17,21 @@ fn processes(configs: Value) -> String {
     let entry = |(name, config)| json!({"type": "process", "name": name, "config": config});
     Value::from_iter(configs.as_object().unwrap().iter().map(entry)).to_string()
 }
+
+/// Makes a test on this store of each of these functions in the parent module.
+macro_rules! tests_on {
+    (File: $($test:ident)+) => {$(
+        #[test]
+        fn $test() {
+            super::$test(soloist_tests::Store::File);
+        }
+    )+};
+    ($store:ident: $($test:ident)+) => {$(
+        #[test]
+        #[ignore = "needs a server; run `cargo xtask test`"]
+        fn $test() {
+            super::$test(soloist_tests::Store::$store);
+        }
+    )+};
+}
+use tests_on;

@@ -132,6 +132,15 @@ fn a_probe_that_hangs_fails_and_is_killed() {
 }
 
 #[test]
+fn a_run_that_was_never_live_is_not_a_stable_one() {
+    let scene = Scene::new();
+    let liveness = json!({"exec": "false", "interval": "1100ms", "failureThreshold": 2});
+    let config = json!({"command": "./witness .", "liveness": liveness, "maxRestarts": 1, "backoff": {"resetAfter": 1}});
+    agent(&scene, json!({"web": config})).until_logged("ERROR");
+    assert_eq!(scene.starts().len(), 2);
+}
+
+#[test]
 fn an_unhealthy_leader_steps_down_and_sits_out_its_cool_down() {
     let scene = Scene::new();
     let liveness = json!({"exec": "test ! -e sick-$SOLOIST_LEADER_ID", "interval": "20ms"});
@@ -177,11 +186,15 @@ fn what_cannot_start_says_why() {
             "a": {"command": "true", "workingDir": "nowhere"},
             "b": {"command": "true", "user": "no-such-user"},
             "c": {"command": "true", "secrets": {"key": {"file": "missing"}}},
+            "d": {"command": "sleep 600", "readiness": {"exec": ["./no-such-check"]}},
         }),
     );
-    for reason in
-        ["cannot enter the working directory", "there is no user", "cannot read the secret"]
-    {
+    for reason in [
+        "cannot enter the working directory",
+        "there is no user",
+        "cannot read the secret",
+        "no-such-check",
+    ] {
         agent.until_logged(reason);
     }
 }

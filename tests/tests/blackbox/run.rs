@@ -54,13 +54,17 @@ fn a_second_signal_kills() {
 #[test]
 fn the_command_gets_its_own_variables_and_nothing_else_of_the_agents() {
     let scene = Scene::new();
-    let report = r#"env | grep ^SOLOIST_ | sort | sed 's/TOKEN=[0-9]*$/TOKEN/'; ulimit -Sn; ls /proc/self/fd | wc -l; exec grep -E "Sig(Blk|Ign)" /proc/self/status"#;
+    let report = r#"env | grep ^SOLOIST_ | sort | sed 's/TOKEN=[0-9]*$/TOKEN/'; ulimit -Sn; ls /proc/self/fd | cmp - before 2>&1; exec grep -E "Sig(Blk|Ign)" /proc/self/status"#;
     let mut command = scene.command("a", "sh");
-    command.args(["-c", r#"ulimit -Sn 512; exec ./soloist run job -- sh -c "$0""#, report]);
+    command.args([
+        "-c",
+        r#"ulimit -Sn 512; ls /proc/self/fd > before; exec ./soloist run job -- sh -c "$0""#,
+        report,
+    ]);
     assert_eq!(scene.start("a", &mut command).exit_code(), 0);
     // Signal 32 belongs to glibc, which lets nobody reset it.
     let seen = scene.read("a.out").replace("80000000\n", "00000000\n");
-    let expected = "SOLOIST_FENCING_TOKEN\nSOLOIST_LEADER_ID=a\nSOLOIST_WORKLOAD=job\n512\n4\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n";
+    let expected = "SOLOIST_FENCING_TOKEN\nSOLOIST_LEADER_ID=a\nSOLOIST_WORKLOAD=job\n512\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n";
     assert_eq!(seen, expected);
 }
 
@@ -85,4 +89,40 @@ fn a_dead_guards_agent_spares_processes_that_it_did_not_start() {
     agent.signal_guard(Signal::SIGKILL);
     scene.nth_start(2);
     assert!(is_alive(scene.read("sidecar").trim().parse().unwrap()));
+}
+
+#[test]
+fn a_command_that_finished_while_its_agent_was_frozen_is_not_run_again() {
+    let scene = Scene::new();
+    let mut leader = scene.run(
+        "a",
+        "--lease-duration 2s",
+        "echo >> runs; until [ -e go ]; do sleep 0.01; done; exit 5",
+    );
+    scene.lines("runs", 1);
+    leader.signal(Signal::SIGSTOP);
+    scene.write("go", "");
+    assert_eq!(scene.run("b", "", "true").exit_code(), 0);
+    leader.thaw();
+    assert_eq!((leader.exit_code(), scene.read("runs").len()), (5, 1));
+}
+
+#[test]
+fn no_wait_does_not_give_way_to_a_dead_holder_for_ever() {
+    let scene = Scene::new();
+    let mut dead = scene.run("a", "--lease-duration 2s", "./witness .");
+    scene.nth_start(1);
+    dead.kill_with_guard();
+    wait_until("a run to go ahead", || scene.run("b", "--no-wait", "true").exit_code() == 0);
+}
+
+#[test]
+fn the_command_gets_further_descriptors_too() {
+    let scene = Scene::new();
+    let mut command = scene.command("a", "sh");
+    command.args(["-c", "exec ./soloist run job -- sh -c 'echo passed >&7' 7>seven"]);
+    assert_eq!(
+        (scene.start("a", &mut command).exit_code(), scene.read("seven").as_str()),
+        (0, "passed\n")
+    );
 }

@@ -116,6 +116,12 @@ impl Link {
         }
     }
 
+    /// A report that is already there, though the runtime may not have noticed, as after a pause.
+    pub(super) fn overlooked_report(&mut self) -> Option<Report> {
+        self.wire.fill(&self.requests).ok()?;
+        self.wire.pop().ok()?
+    }
+
     /// Makes sure that the guard, and all that it left behind, is gone.
     pub(super) async fn bury(mut self) {
         let _ = self.process.kill().await;

@@ -100,7 +100,10 @@ impl Supervisor {
                 command = self.commands.recv(), if self.leave_by.is_none() => {
                     self.obey(link, command.unwrap_or(Command::ShutDown));
                 }
-                () = limit.unwrap_or_default().reached(), if limit.is_some() => return,
+                () = limit.unwrap_or_default().reached(), if limit.is_some() => match link.overlooked_report() {
+                    Some(report) => self.note(report),
+                    None => return,
+                },
             }
         }
     }

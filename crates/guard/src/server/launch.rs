@@ -96,7 +96,7 @@ impl Launcher {
         })
     }
 
-    /// Without `output`, the program gets the guard's own stdin, stdout and stderr.
+    /// Without `output`, the program gets all the descriptors that the agent was started with.
     pub(super) fn launch(
         &self,
         run: RunId,
@@ -125,6 +125,8 @@ impl Launcher {
                 _lifeline: lifeline,
             });
         }
+        // The init tells by this end whether the guard is alive.
+        drop(status);
         let child = || {
             if let Some([stdout, stderr]) = &output {
                 for (target, source) in
@@ -133,14 +135,14 @@ impl Launcher {
                     // SAFETY: both are descriptors of this child alone.
                     checked(Step::Prepare, unsafe { libc::dup2(source, target) })?;
                 }
+                // Until the exec, our copies of other runs' lifelines would keep them from firing.
+                close_all_but([
+                    first,
+                    second,
+                    reporter,
+                    status_writer.as_ref().map_or(reporter, AsRawFd::as_raw_fd),
+                ]);
             }
-            // Our copies of other runs' lifelines would keep them from firing.
-            close_all_but([
-                first,
-                second,
-                reporter,
-                status_writer.as_ref().map_or(reporter, AsRawFd::as_raw_fd),
-            ]);
             if let Some((namespace, status)) = self.namespace.as_ref().zip(status_writer.as_ref()) {
                 namespace.become_init(status)?;
             }

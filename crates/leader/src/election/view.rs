@@ -96,11 +96,6 @@ impl View {
 
     /// A record that cannot be read counts as held.
     fn decode(&self, text: &str) -> LeaseRecord {
-        LeaseRecord::decode(text).unwrap_or_else(|_| {
-            let mut record = LeaseRecord::default();
-            record.holder = Some(Holder::unknown());
-            record.lease = self.own_lease;
-            record
-        })
+        LeaseRecord::decode(text).unwrap_or_else(|_| LeaseRecord::held_by_unknown(self.own_lease))
     }
 }

@@ -1,0 +1,60 @@
+//! Whether the store works, told once for each problem and not at every retry.
+
+use std::collections::HashSet;
+
+use soloist_lease::{LeaseRecord, StoreError, StoreErrorKind, Version};
+use tracing::{info, warn};
+
+use crate::election::Reply;
+
+#[derive(Default)]
+pub(crate) struct StoreHealth {
+    problem: Option<StoreError>,
+    told: HashSet<StoreErrorKind>,
+    writes_fail: bool,
+    last_read: Option<Version>,
+}
+
+impl StoreHealth {
+    pub(crate) fn problem(&self) -> Option<&StoreError> {
+        self.problem.as_ref()
+    }
+
+    pub(crate) fn note(&mut self, was_write: bool, outcome: &Result<Reply, StoreError>) {
+        match outcome {
+            Err(error) => {
+                if self.told.insert(error.kind()) {
+                    warn!("{error}; trying again");
+                }
+                self.writes_fail |= was_write;
+                self.problem = Some(error.clone());
+            }
+            Ok(Reply::Read(entry)) => {
+                let version = entry.as_ref().map(|entry| entry.version.clone());
+                let changed = std::mem::replace(&mut self.last_read, version) != self.last_read;
+                if let Some(Err(error)) = entry
+                    .as_ref()
+                    .filter(|_| changed)
+                    .map(|entry| LeaseRecord::decode(&entry.value))
+                {
+                    warn!(
+                        "the lease record cannot be read ({error}); it counts as held until it expires"
+                    );
+                }
+                // A store that can only be read is not back, until somebody is seen to write.
+                if changed || !self.writes_fail {
+                    self.recover();
+                }
+            }
+            Ok(_) => self.recover(),
+        }
+    }
+
+    fn recover(&mut self) {
+        if self.problem.take().is_some() {
+            info!("the lease store works again");
+        }
+        self.told.clear();
+        self.writes_fail = false;
+    }
+}

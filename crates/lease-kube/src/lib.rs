@@ -1,0 +1,271 @@
+//! A [`LeaseStore`] in Kubernetes. The lease is a standard `coordination.k8s.io` Lease, named as
+//! the group, for which client-go can compete too. Other records are Leases as well, so they need
+//! no CRD and no further permissions.
+//!
+//! The program must choose a version feature of `k8s-openapi`; any will do.
+//!
+//! ```no_run
+//! use soloist_lease::Group;
+//! use soloist_lease_kube::{KubeOptions, KubeStore};
+//!
+//! # async fn open() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = KubeStore::new(KubeOptions::default().namespace("jobs"), &Group::new("reports")?).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod object;
+mod options;
+
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use futures::{StreamExt, future};
+use kube::api::{
+    DeleteParams, DynamicObject, ListParams, PostParams, Preconditions, WatchEvent, WatchParams,
+};
+use kube::{Api, Client};
+pub use options::KubeOptions;
+use soloist_lease::{
+    BootTime, Changes, Connections, Entry, Group, Key, LeaseStore, StoreError, StoreErrorKind,
+    Swap, Version,
+};
+
+type Leases = Api<DynamicObject>;
+
+/// One group's records in one namespace.
+pub struct KubeStore {
+    connections: Connections<Leases>,
+    group: Group,
+    namespace: String,
+    server: String,
+    /// The lease as last seen, which saves a read before each write.
+    latest: Mutex<Option<DynamicObject>>,
+}
+
+impl KubeStore {
+    /// Finds the credentials, and checks the names. It connects when it is first used.
+    pub async fn new(options: KubeOptions, group: &Group) -> Result<Self, StoreError> {
+        let config = options.load().await?;
+        let (namespace, server) = (
+            config.default_namespace.clone(),
+            format!("Kubernetes at {}", config.cluster_url.host().unwrap_or_default()),
+        );
+        for (what, name) in [("group", group.as_str()), ("namespace", &namespace)] {
+            if !object::is_valid_name(name) {
+                let message = format!(
+                    "Kubernetes cannot take {name:?} as a {what}'s name; use lower-case letters and digits, with `-` between them"
+                );
+                return Err(StoreError::new(StoreErrorKind::Other, message));
+            }
+        }
+        let name = server.clone();
+        let connections = Connections::new(move || connect(config.clone(), name.clone()));
+        Ok(Self { connections, group: group.clone(), namespace, server, latest: Mutex::new(None) })
+    }
+
+    /// `None` means that the object is not there, or is not as the request expected.
+    async fn ask<T, Request>(
+        &self,
+        verb: &str,
+        key: Option<&Key>,
+        by: BootTime,
+        request: impl FnOnce(Leases) -> Request,
+    ) -> Result<Option<T>, StoreError>
+    where
+        Request: Future<Output = kube::Result<T>>,
+    {
+        let call = |leases: Leases| async move {
+            let answer = match request(leases.clone()).await {
+                Ok(answer) => Ok(Some(answer)),
+                // A 404 may also come from a proxy, or be about the namespace.
+                Err(kube::Error::Api(status))
+                    if matches!(status.code, 404 | 409)
+                        && status.details.as_ref().is_some_and(|about| {
+                            about.kind.to_lowercase().starts_with("lease")
+                        }) =>
+                {
+                    Ok(None)
+                }
+                // The connection is sound, and a new one could mean running a credential plugin.
+                Err(kube::Error::Api(status)) if status.code != 401 => {
+                    Err(self.refusal(verb, status.code, &status.message))
+                }
+                Err(kube::Error::Api(_)) => {
+                    let message = format!(
+                        "{} refused the credentials; check the kubeconfig's user or the service account's token",
+                        self.server
+                    );
+                    return Err(StoreError::new(StoreErrorKind::Credentials, message));
+                }
+                Err(error) => return Err(failure(&self.server, &error)),
+            };
+            Ok((leases, answer))
+        };
+        self.connections.call(key, by, call).await?
+    }
+
+    fn refusal(&self, verb: &str, code: u16, said: &str) -> StoreError {
+        let Self { server, namespace, .. } = self;
+        if code == 403 && said.contains("cannot") {
+            let rule = format!(
+                "{{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [{verb}]}}"
+            );
+            let message = format!(
+                "{server} does not allow `{verb}` on leases in {namespace:?} ({said}); bind a Role there with the rule {rule}"
+            );
+            return StoreError::new(StoreErrorKind::Denied, message);
+        }
+        StoreError::new(StoreErrorKind::Other, format!("{server} answered {code}: {said:.300}"))
+    }
+
+    async fn get(&self, key: &Key, by: BootTime) -> Result<Option<DynamicObject>, StoreError> {
+        let name = object::name(&self.group, key);
+        let found =
+            self.ask("get", Some(key), by, |leases| async move { leases.get(&name).await }).await?;
+        Ok(self.remember(key, found))
+    }
+
+    fn remember(&self, key: &Key, object: Option<DynamicObject>) -> Option<DynamicObject> {
+        if key.is_lease() {
+            self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&object);
+        }
+        object
+    }
+
+    /// The object at this version, so that a write keeps whatever else is in it.
+    async fn at_version(
+        &self,
+        key: &Key,
+        version: &Version,
+        by: BootTime,
+    ) -> Result<Option<DynamicObject>, StoreError> {
+        let is_wanted = |object: &DynamicObject| object::version(object) == *version;
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match latest.filter(|object| key.is_lease() && is_wanted(object)) {
+            Some(object) => Ok(Some(object)),
+            None => Ok(self.get(key, by).await?.filter(is_wanted)),
+        }
+    }
+}
+
+async fn connect(config: kube::Config, server: String) -> Result<Leases, StoreError> {
+    // Making a client can run a credential plugin.
+    let client = tokio::task::spawn_blocking(|| Client::try_from(config)).await;
+    let client = client
+        .map_err(|error| StoreError::in_transit(&server, &error))?
+        .map_err(|error| failure(&server, &error))?;
+    Ok(Api::default_namespaced_with(client, &object::resource()))
+}
+
+fn failure(server: &str, error: &kube::Error) -> StoreError {
+    let mut causes =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    // Such an error quotes a plugin's command line, variables and output.
+    if causes.any(|cause| cause.is::<kube::client::AuthError>()) {
+        let message = format!(
+            "the credentials for {server} cannot be loaded; see what `kubectl auth whoami` says"
+        );
+        return StoreError::new(StoreErrorKind::Credentials, message);
+    }
+    StoreError::in_transit(server, error)
+}
+
+#[async_trait]
+impl LeaseStore for KubeStore {
+    async fn read(&self, key: &Key, by: BootTime) -> Result<Option<Entry>, StoreError> {
+        Ok(self.get(key, by).await?.map(|object| object::entry(key, &object)))
+    }
+
+    async fn compare_and_swap(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        value: &str,
+        by: BootTime,
+    ) -> Result<Swap, StoreError> {
+        let base = match expected {
+            Some(version) => self.at_version(key, version, by).await?,
+            None => Some(object::blank(&self.group, key)),
+        };
+        let Some(mut object) = base else { return Ok(Swap::Conflict) };
+        object::set_value(&mut object, key, value)?;
+        let (name, options) = (object::name(&self.group, key), PostParams::default());
+        let written = match expected {
+            Some(_) => {
+                self.ask("update", Some(key), by, |leases| async move {
+                    leases.replace(&name, &options, &object).await
+                })
+                .await?
+            }
+            None => {
+                self.ask("create", Some(key), by, |leases| async move {
+                    leases.create(&options, &object).await
+                })
+                .await?
+            }
+        };
+        Ok(self
+            .remember(key, written)
+            .map_or(Swap::Conflict, |object| Swap::Written(object::version(&object))))
+    }
+
+    async fn delete(
+        &self,
+        key: &Key,
+        expected: &Version,
+        by: BootTime,
+    ) -> Result<bool, StoreError> {
+        let Some(object) = self.at_version(key, expected, by).await? else { return Ok(false) };
+        let preconditions = Preconditions {
+            uid: object.metadata.uid,
+            resource_version: object.metadata.resource_version,
+        };
+        let (name, options) =
+            (object::name(&self.group, key), DeleteParams::default().preconditions(preconditions));
+        Ok(self
+            .ask(
+                "delete",
+                Some(key),
+                by,
+                |leases| async move { leases.delete(&name, &options).await },
+            )
+            .await?
+            .is_some())
+    }
+
+    async fn list(&self, prefix: &str, by: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
+        let options =
+            ListParams::default().labels(&format!("{}={}", object::GROUP_LABEL, self.group));
+        let objects =
+            self.ask("list", None, by, |leases| async move { leases.list(&options).await }).await?;
+        let record = |object: DynamicObject| {
+            let key = object::key(&object).filter(|key| key.is_listed_under(prefix))?;
+            Some((key.clone(), object::entry(&key, &object)))
+        };
+        let mut records: Vec<_> = objects.into_iter().flatten().filter_map(record).collect();
+        records.sort_by(|(one, _), (other, _)| one.cmp(other));
+        Ok(records)
+    }
+
+    async fn watch(&self, key: &Key, by: BootTime) -> Result<Changes, StoreError> {
+        let options = WatchParams::default()
+            .fields(&format!("metadata.name={}", object::name(&self.group, key)))
+            .disable_bookmarks();
+        let events = self
+            .ask("watch", Some(key), by, |leases| async move { leases.watch(&options, "0").await })
+            .await?;
+        let mut events = events.ok_or_else(StoreError::timed_out)?.boxed().peekable();
+        // A refusal comes as the stream's first item, if at all, and with the headers.
+        let soon = BootTime::now() + std::time::Duration::from_millis(20);
+        if let Some(Some(Err(kube::Error::Api(status)))) =
+            soon.bound(std::pin::Pin::new(&mut events).peek()).await
+        {
+            return Err(self.refusal("watch", status.code, &status.message));
+        }
+        let is_change = |event: &kube::Result<_>| {
+            future::ready(!matches!(event, Err(_) | Ok(WatchEvent::Error(_))))
+        };
+        Ok(events.take_while(is_change).map(drop).boxed())
+    }
+}

@@ -1,0 +1,209 @@
+//! A [`LeaseStore`] in PostgreSQL: a row for each record, and `LISTEN`/`NOTIFY`.
+//!
+//! Each call is one statement, and nothing is kept in the session. So a frozen client holds no
+//! lock, and a pooler in transaction mode works.
+//!
+//! ```
+//! use soloist_lease::Group;
+//! use soloist_lease_postgres::{PostgresOptions, PostgresStore};
+//!
+//! let options = PostgresOptions::parse("postgres://soloist@127.0.0.1:5432,127.0.0.1:5433/app")?;
+//! let store = PostgresStore::new(options, &Group::new("reports")?)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod options;
+mod passfile;
+mod server;
+mod tls;
+mod url;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+pub use options::PostgresOptions;
+use soloist_lease::{
+    BootTime, Changes, Connections, Entry, Group, Key, LeaseStore, StoreError, Swap, Version,
+};
+use tokio_postgres::Row;
+use tokio_postgres::types::{ToSql, Type};
+
+use crate::server::{Connection, Server};
+
+/// How often a watch prompts a read where notifications do not arrive.
+const POLL_EVERY: Duration = Duration::from_millis(250);
+
+// Every write takes the group, the key, the expected version, the new version and the value.
+const INSERT: &str = "INSERT INTO soloist_records_v1 (group_name, key, version, value) VALUES ($1, $2, $4, $5) ON CONFLICT DO NOTHING";
+const UPDATE: &str = "UPDATE soloist_records_v1 SET version = $4, value = $5 WHERE group_name = $1 AND key = $2 AND version = $3";
+const DELETE: &str =
+    "DELETE FROM soloist_records_v1 WHERE group_name = $1 AND key = $2 AND version = $3";
+
+/// One group's records in the table `soloist_records_v1`, which it creates if need be.
+pub struct PostgresStore {
+    server: Arc<Server>,
+    connections: Connections<Connection>,
+    group: Group,
+}
+
+impl PostgresStore {
+    /// Checks the options and the files that they name. It connects when it is first used.
+    pub fn new(options: PostgresOptions, group: &Group) -> Result<Self, StoreError> {
+        options.read_files()?;
+        let server = Arc::new(Server::new(options));
+        let shared = server.clone();
+        Ok(Self {
+            server,
+            connections: Connections::new(move || shared.clone().connect()),
+            group: group.clone(),
+        })
+    }
+
+    /// A name within PostgreSQL's 63 bytes. Groups that come to share one just get extra hints.
+    fn channel(&self) -> String {
+        format!("soloist_{:.55}", self.group.as_str())
+    }
+
+    async fn query(
+        &self,
+        key: Option<&Key>,
+        by: BootTime,
+        sql: &str,
+        texts: &[&str],
+    ) -> Result<Vec<Row>, StoreError> {
+        let parameters: Vec<_> =
+            texts.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
+        let call = |connection: Connection| async {
+            let rows = connection
+                .client
+                .query_typed(sql, &parameters)
+                .await
+                .map_err(|error| self.server.explain(&error))?;
+            Ok((connection, rows))
+        };
+        self.connections.call(key, by, call).await
+    }
+
+    async fn write(
+        &self,
+        statement: &str,
+        key: &Key,
+        expected: Option<&Version>,
+        new: [&str; 2],
+        by: BootTime,
+    ) -> Result<bool, StoreError> {
+        // With `synchronous_commit` off, a crash could lose a write that was acknowledged.
+        let sql = format!(
+            "WITH written AS ({statement} RETURNING key) SELECT \
+             CASE WHEN $6 <> '' THEN pg_notify($6, key) END, \
+             CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END \
+             FROM written"
+        );
+        let channel = if self.server.listens() { self.channel() } else { String::new() };
+        let texts = [
+            self.group.as_str(),
+            key.as_str(),
+            expected.map_or("", Version::as_str),
+            new[0],
+            new[1],
+            &channel,
+        ];
+        Ok(!self.query(Some(key), by, &sql, &texts).await?.is_empty())
+    }
+
+    fn entry(&self, row: &Row) -> Result<Entry, StoreError> {
+        Ok(Entry::new(Version::new(self.text(row, "version")?), self.text(row, "value")?))
+    }
+
+    fn text(&self, row: &Row, column: &str) -> Result<String, StoreError> {
+        row.try_get(column).map_err(|_| self.server.wrong_table(column))
+    }
+
+    async fn listen(&self, key: &Key, by: BootTime) -> Result<Changes, StoreError> {
+        let listener = self.server.clone().connect().await?;
+        // A group's name has no quotes in it.
+        let listening =
+            listener.client.batch_execute(&format!("LISTEN \"{}\"", self.channel())).await;
+        listening.map_err(|error| self.server.explain(&error))?;
+        // Behind a pooler `LISTEN` succeeds and nothing arrives. So poll until this trial has.
+        let trial = Version::random().as_str().to_owned();
+        self.query(Some(key), by, "SELECT pg_notify($1, $2)", &[&self.channel(), &trial]).await?;
+
+        let next = |(mut listener, key, mut awaited): (Connection, Key, Option<String>)| async move {
+            let poll_at = tokio::time::Instant::now() + POLL_EVERY;
+            loop {
+                let payload = tokio::select! {
+                    payload = listener.notifications.recv() => payload?,
+                    () = tokio::time::sleep_until(poll_at), if awaited.is_some() => break,
+                };
+                awaited.take_if(|trial| *trial == payload);
+                if payload == key.as_str() {
+                    break;
+                }
+            }
+            Some(((), (listener, key, awaited)))
+        };
+        Ok(stream::unfold((listener, key.clone(), Some(trial)), next).boxed())
+    }
+}
+
+#[async_trait]
+impl LeaseStore for PostgresStore {
+    async fn read(&self, key: &Key, by: BootTime) -> Result<Option<Entry>, StoreError> {
+        let sql =
+            "SELECT version, value FROM soloist_records_v1 WHERE group_name = $1 AND key = $2";
+        let rows = self.query(Some(key), by, sql, &[self.group.as_str(), key.as_str()]).await?;
+        rows.first().map(|row| self.entry(row)).transpose()
+    }
+
+    async fn compare_and_swap(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        value: &str,
+        by: BootTime,
+    ) -> Result<Swap, StoreError> {
+        let version = Version::random();
+        let written = self
+            .write(
+                expected.map_or(INSERT, |_| UPDATE),
+                key,
+                expected,
+                [version.as_str(), value],
+                by,
+            )
+            .await?;
+        Ok(if written { Swap::Written(version) } else { Swap::Conflict })
+    }
+
+    async fn delete(
+        &self,
+        key: &Key,
+        expected: &Version,
+        by: BootTime,
+    ) -> Result<bool, StoreError> {
+        self.write(DELETE, key, Some(expected), ["", ""], by).await
+    }
+
+    async fn list(&self, prefix: &str, by: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
+        let sql = r#"SELECT key, version, value FROM soloist_records_v1 WHERE group_name = $1 AND starts_with(key, $2) ORDER BY key COLLATE "C""#;
+        let mut records = Vec::new();
+        for row in self.query(None, by, sql, &[self.group.as_str(), prefix]).await? {
+            if let Some(key) =
+                Key::new(self.text(&row, "key")?).ok().filter(|key| key.is_listed_under(prefix))
+            {
+                records.push((key, self.entry(&row)?));
+            }
+        }
+        Ok(records)
+    }
+
+    async fn watch(&self, key: &Key, by: BootTime) -> Result<Changes, StoreError> {
+        if !self.server.listens() {
+            return Ok(stream::repeat(POLL_EVERY).then(tokio::time::sleep).boxed());
+        }
+        by.bound(self.listen(key, by)).await.ok_or_else(StoreError::timed_out)?
+    }
+}

@@ -1,0 +1,151 @@
+use soloist_lease_postgres::{PostgresOptions, PostgresStore};
+use soloist_tests::free_port;
+
+use super::*;
+
+network_store_tests!(Postgres);
+
+fn scene() -> Scene {
+    Scene::on(Service::shared(Store::Postgres))
+}
+
+fn conforms_at(url: &str) {
+    conforms(async |group| {
+        PostgresStore::new(PostgresOptions::parse(url).unwrap(), group).unwrap()
+    });
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn conforms_directly_and_through_pgbouncer() {
+    let service = Service::shared(Store::Postgres);
+    let (_pgbouncer, pooled) = service.pgbouncer();
+    for (port, parameters) in [(service.port, ""), (pooled, ""), (pooled, "?listen=off")] {
+        conforms_at(&format!("postgres://admin@127.0.0.1:{port}/postgres{parameters}"));
+    }
+    leads_and_releases(
+        &scene(),
+        &[("SOLOIST_LEASE", &format!("postgres://admin@127.0.0.1:{pooled}/postgres"))],
+    );
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn a_table_made_by_an_administrator_needs_only_four_privileges() {
+    let scene = scene();
+    let service = scene.service();
+    service.admin("CREATE ROLE least LOGIN PASSWORD 'pw'; CREATE SCHEMA locked; GRANT USAGE ON SCHEMA locked TO least");
+    let url = |port| {
+        format!("postgres://least:pw@127.0.0.1:{port}/postgres?options=-csearch_path%3Dlocked")
+    };
+    complains_once(&scene, service.port, "GRANT SELECT, INSERT, UPDATE, DELETE", |port| {
+        vec![("SOLOIST_LEASE", url(port))]
+    });
+
+    let table = include_str!("../../../../crates/lease-postgres/fixtures/table-v1.sql");
+    service.admin(&format!("SET search_path = locked; {table} GRANT SELECT, INSERT, UPDATE, DELETE ON soloist_records_v1 TO least"));
+    conforms_at(&url(service.port));
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn many_can_create_the_table_at_once() {
+    let service = Service::shared(Store::Postgres);
+    service.admin("CREATE SCHEMA raced");
+    let options = PostgresOptions::parse(&format!(
+        "postgres://admin@127.0.0.1:{}/postgres?options=-csearch_path%3Draced",
+        service.port
+    ))
+    .unwrap();
+    let start = std::sync::Barrier::new(20);
+    let read = || {
+        let store = PostgresStore::new(options.clone(), &Group::new("raced").unwrap()).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        start.wait();
+        let by = soloist_lease::BootTime::now() + Duration::from_secs(45);
+        assert_eq!(runtime.block_on(store.read(&soloist_lease::Key::lease(), by)), Ok(None));
+    };
+    std::thread::scope(|threads| (0..20).for_each(|_| drop(threads.spawn(read))));
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn a_hung_call_and_a_stalled_watch_are_ridden_out() {
+    let (one, other) = (scene(), scene());
+    let (port, variables) = (one.service().port, |port| one.service().variables(port));
+    troubles_cost_nothing(
+        &one,
+        port,
+        "UPDATE",
+        vec![Fate::Vanish, Fate::Answer(String::new())],
+        variables,
+    );
+    takeover_needs_no_watch(&other, port, "LISTEN", variables);
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn the_usual_variables_sslmodes_and_passwords_work_and_their_faults_are_named() {
+    let scene = scene();
+    let service = scene.service();
+    service.admin(&format!("CREATE ROLE member SUPERUSER LOGIN PASSWORD '{PASSWORD}'; CREATE ROLE client SUPERUSER LOGIN"));
+    let path = |name| service.path(name).display().to_string();
+    let (port, authority) = (service.port.to_string(), path("ca.crt"));
+    let common = [
+        ("SOLOIST_LEASE", "postgres://"),
+        ("PGHOST", "127.0.0.1"),
+        ("PGPORT", &port),
+        ("PGDATABASE", "postgres"),
+        ("PGUSER", "member"),
+    ];
+    scene.write("pgpass", format!("*:*:*:member:{PASSWORD}\n"));
+    let ways: [&[_]; 3] = [
+        &[("PGPASSWORD", PASSWORD), ("PGSSLMODE", "require")],
+        &[
+            ("PGPASSFILE", "pgpass"),
+            ("PGSSLMODE", "verify-ca"),
+            ("PGSSLROOTCERT", &authority),
+            ("PGHOST", "localhost"),
+        ],
+        &[
+            ("PGUSER", "client"),
+            ("PGSSLMODE", "verify-full"),
+            ("PGSSLROOTCERT", &authority),
+            ("PGSSLCERT", &path("client.crt")),
+            ("PGSSLKEY", &path("client.key")),
+        ],
+    ];
+    for way in ways {
+        leads_and_releases(&scene, &[&common, way].concat());
+    }
+
+    let faults = [
+        ("127.0.0.1", "ca.crt", "refused the user name or password"),
+        ("127.0.0.1", "other-ca.crt", "TLS with PostgreSQL"),
+        ("localhost", "ca.crt", "not valid for name"),
+    ];
+    for (host, authority, complaint) in faults {
+        let url = |port| {
+            format!(
+                "postgres://member:wrong-s3cr3t@{host}:{port}/postgres?sslmode=verify-full&sslrootcert={}",
+                path(authority)
+            )
+        };
+        complains_once(&scene, service.port, complaint, |port| vec![("SOLOIST_LEASE", url(port))]);
+    }
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn the_primary_is_found_behind_dead_silent_and_read_only_hosts() {
+    let (scene, read_only) = (scene(), Service::start(Store::Postgres));
+    read_only.admin("ALTER ROLE admin SET default_transaction_read_only = on");
+    let silent = scene.link();
+    silent.set(|_, _| Fate::Vanish);
+    let hosts = [free_port(), silent.port, read_only.port, scene.service().port]
+        .map(|port| format!("127.0.0.1:{port}"));
+    leads_and_releases(
+        &scene,
+        &[("SOLOIST_LEASE", &format!("postgres://admin@{}/postgres", hosts.join(",")))],
+    );
+}

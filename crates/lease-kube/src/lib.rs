@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod client;
 mod object;
 mod options;
 
@@ -24,14 +25,14 @@ use futures::{StreamExt, future};
 use kube::api::{
     DeleteParams, DynamicObject, ListParams, PostParams, Preconditions, WatchEvent, WatchParams,
 };
-use kube::{Api, Client};
+
 pub use options::KubeOptions;
 use soloist_lease::{
     BootTime, Changes, Connections, Entry, Group, Key, LeaseStore, StoreError, StoreErrorKind,
     Swap, Version,
 };
 
-type Leases = Api<DynamicObject>;
+use crate::client::{Leases, connect, failure};
 
 /// One group's records in one namespace.
 pub struct KubeStore {
@@ -147,28 +148,6 @@ impl KubeStore {
             None => Ok(self.get(key, by).await?.filter(is_wanted)),
         }
     }
-}
-
-async fn connect(config: kube::Config, server: String) -> Result<Leases, StoreError> {
-    // Making a client can run a credential plugin.
-    let client = tokio::task::spawn_blocking(|| Client::try_from(config)).await;
-    let client = client
-        .map_err(|error| StoreError::in_transit(&server, &error))?
-        .map_err(|error| failure(&server, &error))?;
-    Ok(Api::default_namespaced_with(client, &object::resource()))
-}
-
-fn failure(server: &str, error: &kube::Error) -> StoreError {
-    let mut causes =
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    // Such an error quotes a plugin's command line, variables and output.
-    if causes.any(|cause| cause.is::<kube::client::AuthError>()) {
-        let message = format!(
-            "the credentials for {server} cannot be loaded; see what `kubectl auth whoami` says"
-        );
-        return StoreError::new(StoreErrorKind::Credentials, message);
-    }
-    StoreError::in_transit(server, error)
 }
 
 #[async_trait]

@@ -1,6 +1,6 @@
 //! A [`LeaseStore`] in PostgreSQL: a row for each record, and `LISTEN`/`NOTIFY`.
 //!
-//! Each call is one statement, and nothing is kept in the session. So a frozen client holds no
+//! Each call is one message, and nothing is kept in the session. So a frozen client holds no
 //! lock, and a pooler in transaction mode works.
 //!
 //! ```
@@ -24,22 +24,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 pub use options::PostgresOptions;
+use postgres_protocol::escape::escape_literal as quoted;
 use soloist_lease::{
     BootTime, Changes, Connections, Entry, Group, Key, LeaseStore, StoreError, Swap, Version,
 };
-use tokio_postgres::Row;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::SimpleQueryRow as Row;
 
 use crate::server::{Connection, Server};
 
+const TABLE: &str = "soloist_records_v1";
 /// How often a watch prompts a read where notifications do not arrive.
 const POLL_EVERY: Duration = Duration::from_millis(250);
-
-// Every write takes the group, the key, the expected version, the new version and the value.
-const INSERT: &str = "INSERT INTO soloist_records_v1 (group_name, key, version, value) VALUES ($1, $2, $4, $5) ON CONFLICT DO NOTHING";
-const UPDATE: &str = "UPDATE soloist_records_v1 SET version = $4, value = $5 WHERE group_name = $1 AND key = $2 AND version = $3";
-const DELETE: &str =
-    "DELETE FROM soloist_records_v1 WHERE group_name = $1 AND key = $2 AND version = $3";
 
 /// One group's records in the table `soloist_records_v1`, which it creates if need be.
 pub struct PostgresStore {
@@ -66,51 +61,39 @@ impl PostgresStore {
         format!("soloist_{:.55}", self.group.as_str())
     }
 
+    /// The condition that picks one record.
+    fn row(&self, key: &Key) -> String {
+        format!("group_name = {} AND key = {}", quoted(self.group.as_str()), quoted(key.as_str()))
+    }
+
     async fn query(
         &self,
         key: Option<&Key>,
         by: BootTime,
         sql: &str,
-        texts: &[&str],
     ) -> Result<Vec<Row>, StoreError> {
-        let parameters: Vec<_> =
-            texts.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
         let call = |connection: Connection| async {
-            let rows = connection
-                .client
-                .query_typed(sql, &parameters)
-                .await
-                .map_err(|error| self.server.explain(&error))?;
+            let rows =
+                connection.run(sql, by).await.map_err(|error| self.server.explain(&error))?;
             Ok((connection, rows))
         };
-        self.connections.call(key, by, call).await
+        self.connections.call(key, by, call).await.map_err(|error| self.server.unless_silent(error))
     }
 
-    async fn write(
-        &self,
-        statement: &str,
-        key: &Key,
-        expected: Option<&Version>,
-        new: [&str; 2],
-        by: BootTime,
-    ) -> Result<bool, StoreError> {
+    async fn write(&self, statement: &str, key: &Key, by: BootTime) -> Result<bool, StoreError> {
+        let channel = quoted(&self.channel());
+        let notify = if self.server.listens() {
+            format!("pg_notify({channel}, key),")
+        } else {
+            String::new()
+        };
         // With `synchronous_commit` off, a crash could lose a write that was acknowledged.
         let sql = format!(
-            "WITH written AS ({statement} RETURNING key) SELECT \
-             CASE WHEN $6 <> '' THEN pg_notify($6, key) END, \
+            "WITH written AS ({statement} RETURNING key) SELECT {notify} \
              CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END \
              FROM written"
         );
-        let channel = if self.server.listens() { self.channel() } else { String::new() };
-        let texts = [
-            self.group.as_str(),
-            key.as_str(),
-            expected.map_or("", Version::as_str),
-            new[0],
-            new[1],
-            &channel,
-        ];
-        Ok(!self.query(Some(key), by, &sql, &texts).await?.is_empty())
+        Ok(!self.query(Some(key), by, &sql).await?.is_empty())
     }
 
     fn entry(&self, row: &Row) -> Result<Entry, StoreError> {
@@ -118,7 +101,11 @@ impl PostgresStore {
     }
 
     fn text(&self, row: &Row, column: &str) -> Result<String, StoreError> {
-        row.try_get(column).map_err(|_| self.server.wrong_table(column))
+        row.try_get(column)
+            .ok()
+            .flatten()
+            .map(str::to_owned)
+            .ok_or_else(|| self.server.wrong_table(column))
     }
 
     async fn listen(&self, key: &Key, by: BootTime) -> Result<Changes, StoreError> {
@@ -129,7 +116,8 @@ impl PostgresStore {
         listening.map_err(|error| self.server.explain(&error))?;
         // Behind a pooler `LISTEN` succeeds and nothing arrives. So poll until this trial has.
         let trial = Version::random().as_str().to_owned();
-        self.query(Some(key), by, "SELECT pg_notify($1, $2)", &[&self.channel(), &trial]).await?;
+        let notify = format!("SELECT pg_notify({}, {})", quoted(&self.channel()), quoted(&trial));
+        self.query(Some(key), by, &notify).await?;
 
         let next = |(mut listener, key, mut awaited): (Connection, Key, Option<String>)| async move {
             let poll_at = tokio::time::Instant::now() + POLL_EVERY;
@@ -152,9 +140,8 @@ impl PostgresStore {
 #[async_trait]
 impl LeaseStore for PostgresStore {
     async fn read(&self, key: &Key, by: BootTime) -> Result<Option<Entry>, StoreError> {
-        let sql =
-            "SELECT version, value FROM soloist_records_v1 WHERE group_name = $1 AND key = $2";
-        let rows = self.query(Some(key), by, sql, &[self.group.as_str(), key.as_str()]).await?;
+        let sql = format!("SELECT version, value FROM {TABLE} WHERE {}", self.row(key));
+        let rows = self.query(Some(key), by, &sql).await?;
         rows.first().map(|row| self.entry(row)).transpose()
     }
 
@@ -166,15 +153,18 @@ impl LeaseStore for PostgresStore {
         by: BootTime,
     ) -> Result<Swap, StoreError> {
         let version = Version::random();
-        let written = self
-            .write(
-                expected.map_or(INSERT, |_| UPDATE),
-                key,
-                expected,
-                [version.as_str(), value],
-                by,
-            )
-            .await?;
+        let [group, name, new, value] =
+            [self.group.as_str(), key.as_str(), version.as_str(), value].map(quoted);
+        let statement = match expected.map(|expected| quoted(expected.as_str())) {
+            None => format!(
+                "INSERT INTO {TABLE} (group_name, key, version, value) VALUES ({group}, {name}, {new}, {value}) ON CONFLICT DO NOTHING"
+            ),
+            Some(old) => format!(
+                "UPDATE {TABLE} SET version = {new}, value = {value} WHERE {} AND version = {old}",
+                self.row(key)
+            ),
+        };
+        let written = self.write(&statement, key, by).await?;
         Ok(if written { Swap::Written(version) } else { Swap::Conflict })
     }
 
@@ -184,13 +174,17 @@ impl LeaseStore for PostgresStore {
         expected: &Version,
         by: BootTime,
     ) -> Result<bool, StoreError> {
-        self.write(DELETE, key, Some(expected), ["", ""], by).await
+        let (row, old) = (self.row(key), quoted(expected.as_str()));
+        self.write(&format!("DELETE FROM {TABLE} WHERE {row} AND version = {old}"), key, by).await
     }
 
     async fn list(&self, prefix: &str, by: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
-        let sql = r#"SELECT key, version, value FROM soloist_records_v1 WHERE group_name = $1 AND starts_with(key, $2) ORDER BY key COLLATE "C""#;
+        let [group, start] = [self.group.as_str(), prefix].map(quoted);
+        let sql = format!(
+            r#"SELECT key, version, value FROM {TABLE} WHERE group_name = {group} AND starts_with(key, {start}) ORDER BY key COLLATE "C""#
+        );
         let mut records = Vec::new();
-        for row in self.query(None, by, sql, &[self.group.as_str(), prefix]).await? {
+        for row in self.query(None, by, &sql).await? {
             if let Some(key) =
                 Key::new(self.text(&row, "key")?).ok().filter(|key| key.is_listed_under(prefix))
             {

@@ -41,9 +41,12 @@ impl StoreError {
         let causes = std::iter::successors(Some(error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         if ["certificate", "fatal alert"].iter().any(|sign| cause.to_lowercase().contains(sign)) {
-            let message = format!(
-                "TLS with {server} failed ({cause}); check the certificates, the authority and the host's name"
-            );
+            let advice = if cause.contains("UnsupportedCertVersion") {
+                "its certificate is X.509 version 1; issue it again with a subjectAltName"
+            } else {
+                "check the certificates, the authority and the host's name"
+            };
+            let message = format!("TLS with {server} failed ({cause}); {advice}");
             return Self::new(StoreErrorKind::Certificate, message);
         }
         Self::new(StoreErrorKind::Unreachable, format!("cannot reach {server}: {cause}"))

@@ -33,14 +33,18 @@ impl Password {
             Source::Text(password) => return Ok(password.expose_secret().to_owned()),
             Source::File(path) => path,
         };
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(64 * 1024).read_to_string(&mut text));
         let unusable = |cause: String| {
             StoreError::new(
                 StoreErrorKind::Credentials,
                 format!("the password file {} {cause}", path.display()),
             )
         };
+        // A pipe gives its text once, and then blocks or is empty.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(unusable("is read again and again, so it must be a regular file; or pass the password in a variable".to_owned()));
+        }
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| file.take(64 * 1024).read_to_string(&mut text));
         read.map_err(|error| unusable(format!("cannot be read: {error}")))?;
         let line =
             text.trim_start_matches('\u{FEFF}').lines().next().filter(|line| !line.is_empty());

@@ -175,6 +175,32 @@ fn a_kube_scheduler_and_soloist_share_a_lease_and_neither_takes_it_from_the_othe
     assert!(scene.nth_start(2).token > scene.nth_start(1).token);
 }
 
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn a_credential_plugin_is_used_and_its_failure_is_not_quoted() {
+    let scene = scene();
+    let service = scene.service();
+    let with_plugin = |port, script: &str| {
+        let path = kubeconfig(service, port, "unused");
+        let mut config: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let plugin = serde_json::json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script], "interactiveMode": "Never"});
+        config["users"][0]["user"] = serde_json::json!({"exec": plugin});
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    };
+    let login = r#"echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "admin"}}'"#;
+    leads_and_releases(&scene, &[("KUBECONFIG", &with_plugin(service.port, login))]);
+
+    let refused = contender(
+        &scene,
+        "refused",
+        &[("KUBECONFIG", &with_plugin(service.port, "echo s3cr3t; exit 1"))],
+    );
+    refused.until_logged("cannot be loaded");
+    assert!(!refused.log().contains("s3cr3t"));
+}
+
 mod in_namespaces {
     use super::*;
 

@@ -32,7 +32,7 @@ fn conforms_directly_and_through_pgbouncer() {
 #[test]
 #[ignore = "needs a server; run `cargo xtask test`"]
 fn a_table_made_by_an_administrator_needs_only_four_privileges() {
-    let scene = scene();
+    let scene = Scene::on(Service::start(Store::Postgres));
     let service = scene.service();
     service.admin("CREATE ROLE least LOGIN PASSWORD 'pw'; CREATE SCHEMA locked; GRANT USAGE ON SCHEMA locked TO least");
     let url = |port| {
@@ -45,18 +45,44 @@ fn a_table_made_by_an_administrator_needs_only_four_privileges() {
     let table = include_str!("../../../../crates/lease-postgres/fixtures/table-v1.sql");
     service.admin(&format!("SET search_path = locked; {table} GRANT SELECT, INSERT, UPDATE, DELETE ON soloist_records_v1 TO least"));
     conforms_at(&url(service.port));
+
+    // One who does not find that table must not make another, and lead beside the rest.
+    let mut stray = contender(&scene, "stray", &[]);
+    assert_eq!(stray.exit_code(), 2);
+    assert!(stray.log().contains("in the schema locked"));
+}
+
+#[test]
+#[ignore = "needs a server; run `cargo xtask test`"]
+fn calls_that_wait_for_a_lock_do_not_pile_up() {
+    let scene = Scene::on(Service::start(Store::Postgres));
+    let (service, link, (attempted, attempts)) =
+        (scene.service(), scene.link(), std::sync::mpsc::channel());
+    let url = format!("postgres://admin@127.0.0.1:{}/postgres?sslmode=disable", link.port);
+    let _agent = contender(&scene, "a", &[("SOLOIST_LEASE", &url)]);
+    scene.nth_start(1);
+    service.admin("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+    service.admin("SELECT pg_reload_conf()");
+    link.set(move |_, sent| {
+        sent.contains("UPDATE").then(|| attempted.send(()));
+        Fate::Pass
+    });
+    for _ in 0..15 {
+        attempts.recv_timeout(Duration::from_secs(45)).unwrap();
+    }
+    let waiting =
+        service.admin("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'");
+    assert!(waiting.parse::<u32>().unwrap() < 8, "{waiting}");
 }
 
 #[test]
 #[ignore = "needs a server; run `cargo xtask test`"]
 fn many_can_create_the_table_at_once() {
     let service = Service::shared(Store::Postgres);
-    service.admin("CREATE SCHEMA raced");
-    let options = PostgresOptions::parse(&format!(
-        "postgres://admin@127.0.0.1:{}/postgres?options=-csearch_path%3Draced",
-        service.port
-    ))
-    .unwrap();
+    service.admin("CREATE DATABASE raced");
+    let options =
+        PostgresOptions::parse(&format!("postgres://admin@127.0.0.1:{}/raced", service.port))
+            .unwrap();
     let start = std::sync::Barrier::new(20);
     let read = || {
         let store = PostgresStore::new(options.clone(), &Group::new("raced").unwrap()).unwrap();
@@ -148,4 +174,7 @@ fn the_primary_is_found_behind_dead_silent_and_read_only_hosts() {
         &scene,
         &[("SOLOIST_LEASE", &format!("postgres://admin@{}/postgres", hosts.join(",")))],
     );
+    let wrong = format!("postgres://nobody:wrong@{}/postgres", hosts.join(","));
+    contender(&scene, "refused", &[("SOLOIST_LEASE", &wrong)])
+        .until_logged("refused the user name");
 }

@@ -36,11 +36,12 @@ impl Driver {
         let mut call: Fuse<Call> = Fuse::terminated();
         // Kept until the term's work is seen to be gone.
         let mut control: Option<TermControl> = None;
+        let mut holds = watch::Sender::default().subscribe();
         let mut published = None;
         let mut health = StoreHealth::default();
         let mut event = Event::Tick;
         loop {
-            for action in election.step(now(), event) {
+            for action in election.step(now(control.as_ref()), event) {
                 match (action, &control) {
                     (Action::Call { id, request, by }, _) => {
                         call = self.call(id, request, by).fuse()
@@ -48,6 +49,7 @@ impl Driver {
                     (Action::BeginTerm(token, deadline), _) => {
                         let id = &self.settings.me.id;
                         let begun = TermControl::begin(token, id, deadline, self.store.clone());
+                        holds = begun.holds();
                         // There is room: a term begins only after the last one was stopped.
                         let _ = self.terms.try_send(begun.term().clone());
                         control = Some(begun);
@@ -84,6 +86,7 @@ impl Driver {
                     self.publish_health(&health);
                     Event::Replied(id, outcome.unwrap_or(Reply::Failed))
                 }
+                Ok(()) = holds.changed(), if control.is_some() => Event::HoldUntil(*holds.borrow()),
                 () = changed.notified() => Event::Changed,
                 () = election.wake_at().reached() => Event::Tick,
             };
@@ -135,24 +138,31 @@ impl Driver {
             _ => {}
         }
         let held = record.filter(|_| holder.is_some_and(|holder| *holder != Holder::unknown()));
-        let is_fresh = |record: &LeaseRecord| {
-            record.written_at_ms.is_some_and(|written| {
-                u128::from(now().unix_ms.abs_diff(written)) < record.lease.as_millis()
-            })
-        };
         self.standing.send_modify(|standing| {
             standing.leader = held.and(holder).cloned();
             standing.leader_seems_alive =
                 held.is_some_and(|record| earlier.is_some() || is_fresh(record));
+            standing.lease = held.map(|record| record.lease);
             standing.token = held.map(|record| record.token);
             standing.address = held.and_then(|record| record.address.clone());
         });
     }
 }
 
-fn now() -> Now {
+fn now(control: Option<&TermControl>) -> Now {
+    let guards_backstop = control.map(TermControl::enforced_until).unwrap_or_default();
+    Now { boot: BootTime::now(), unix_ms: unix_ms(), guards_backstop }
+}
+
+/// Whether the wall clocks say that the record has not expired. That never decides who leads.
+pub(crate) fn is_fresh(record: &LeaseRecord) -> bool {
+    let age = record.written_at_ms.map(|written| unix_ms().abs_diff(written));
+    age.is_some_and(|age| u128::from(age) < record.lease.as_millis())
+}
+
+fn unix_ms() -> u64 {
     let unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Now { boot: BootTime::now(), unix_ms: u64::try_from(unix.as_millis()).unwrap_or_default() }
+    u64::try_from(unix.as_millis()).unwrap_or_default()
 }
 
 async fn abort_when_reached(time: Option<BootTime>) {

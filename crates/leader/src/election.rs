@@ -39,11 +39,13 @@ impl Settings {
     }
 }
 
-/// Both clocks, read after the event that they come with. The wall clock only seeds tokens.
+/// The world, as read after the event that it comes with. The wall clock only seeds tokens.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
     pub(crate) boot: BootTime,
     pub(crate) unix_ms: u64,
+    /// The latest backstop that a guard may still go by, which is later than ours as a hold ends.
+    pub(crate) guards_backstop: BootTime,
 }
 
 pub(crate) type CallId = u64;
@@ -54,6 +56,8 @@ pub(crate) enum Event {
     /// The watch says that the record may have changed.
     Changed,
     Replied(CallId, Reply),
+    /// This term must outlast any outage that is over by then.
+    HoldUntil(BootTime),
     /// The term's work is over: `gone`, or given up on.
     Stopped {
         gone: bool,
@@ -87,11 +91,22 @@ pub(crate) enum Action {
 enum Role {
     Standby,
     /// Renewing, which goes on through a handover until the work has stopped (rule 6).
-    Leader {
-        renewed: BootTime,
-    },
+    Leader(Renewal),
     /// The lease has run out or is lost, and the work has not stopped yet.
     Deposed,
+}
+
+/// A write, and the L that it earns if it lands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Renewal {
+    sent: BootTime,
+    lease: Duration,
+}
+
+impl Renewal {
+    fn deadline(self) -> Deadline {
+        Deadline::after(self.sent, self.lease)
+    }
 }
 
 #[derive(Debug)]
@@ -110,6 +125,9 @@ pub(crate) struct Election {
     token: Token,
     /// A term whose work was never seen to end, so that its lease must run out.
     abandoned: Option<Token>,
+    /// Whether our own record may be an old one that came back, after another has led.
+    is_record_stale: bool,
+    hold_until: BootTime,
     successor: Option<String>,
     aside_until: BootTime,
     quitting: bool,
@@ -117,8 +135,9 @@ pub(crate) struct Election {
 
     call: Option<Call>,
     calls_made: CallId,
-    /// The nonce and send time of each write that may have landed unseen.
-    unconfirmed: VecDeque<(String, BootTime)>,
+    /// Each write that may have landed unseen, by its nonce.
+    unconfirmed: VecDeque<(String, Renewal)>,
+    renew_at: BootTime,
     /// Nothing may be written before the next successful read.
     must_read: bool,
     read_at: BootTime,
@@ -134,6 +153,8 @@ impl Election {
             role: Role::Standby,
             token: Token::default(),
             abandoned: None,
+            is_record_stale: false,
+            hold_until: BootTime::default(),
             successor: None,
             aside_until: BootTime::default(),
             quitting: false,
@@ -141,6 +162,7 @@ impl Election {
             call: None,
             calls_made: 0,
             unconfirmed: VecDeque::new(),
+            renew_at: BootTime::default(),
             must_read: true,
             read_at: BootTime::default(),
             paused_until: BootTime::default(),
@@ -157,6 +179,7 @@ impl Election {
             Event::Tick => {}
             Event::Changed => self.read_at = now.boot,
             Event::Replied(id, reply) => self.replied(now.boot, id, reply),
+            Event::HoldUntil(until) => (self.hold_until, self.renew_at) = (until, now.boot),
             Event::Stopped { gone, step_down } => self.stopped(now.boot, gone, step_down),
             Event::Quit => {
                 self.quitting = true;
@@ -206,7 +229,7 @@ impl Election {
 
     fn deadline(&self) -> Option<Deadline> {
         match self.role {
-            Role::Leader { renewed } => Some(Deadline::after(renewed, self.settings.lease)),
+            Role::Leader(renewal) => Some(renewal.deadline()),
             Role::Standby | Role::Deposed => None,
         }
     }
@@ -218,6 +241,7 @@ impl Election {
     /// The record is ours and nothing runs under it, so it may be released or taken again at once.
     fn holds_idle_lease(&self) -> bool {
         self.role == Role::Standby
+            && !self.is_record_stale
             && self.own_record().is_some_and(|own| Some(own.token) != self.abandoned)
     }
 
@@ -228,6 +252,7 @@ impl Election {
 
     fn stopped(&mut self, now: BootTime, gone: bool, step_down: Option<StepDown>) {
         self.role = Role::Standby;
+        self.hold_until = BootTime::default();
         let head_start = self.settings.renew_every().min(Duration::from_secs(1));
         if let Some(request) = step_down {
             self.aside_until = now + request.cool_down.unwrap_or(head_start);
@@ -262,39 +287,56 @@ impl Election {
         let own_token = self.own_record().map(|own| own.token);
         // Rule 3: a write counts from when it was sent, however we come to know of it.
         let nonce = self.own_record().map(|own| &own.nonce);
-        let sent = self.unconfirmed.iter().find(|(sent, _)| Some(sent) == nonce).map(|(_, at)| *at);
+        let write = self.unconfirmed.iter().find(|(sent, _)| Some(sent) == nonce);
+        let write = write.map(|(_, renewal)| *renewal);
         if changed {
             self.unconfirmed.clear();
+            let is_unexpired = write.is_some_and(|write| now < write.sent + write.lease);
+            self.is_record_stale =
+                self.settings.store_may_lose_writes && !is_unexpired && self.deadline().is_none();
         }
-        let lease = self.settings.lease;
-        match (self.role, own_token, sent) {
-            (Role::Leader { .. }, token, Some(sent)) if token == Some(self.token) => {
-                self.role = Role::Leader { renewed: sent };
-                self.actions.push(Action::MoveDeadline(Deadline::after(sent, lease)));
+        match (self.role, own_token, write) {
+            (Role::Leader(_), token, Some(renewal)) if token == Some(self.token) => {
+                self.renewed(renewal);
+                self.actions.push(Action::MoveDeadline(renewal.deadline()));
             }
             // Rule 5: the record is gone, or is another's.
-            (Role::Leader { renewed }, token, _) if token != Some(self.token) => {
+            (Role::Leader(renewal), token, _) if token != Some(self.token) => {
                 self.depose(TermEnd::Lost);
-                self.actions
-                    .push(Action::MoveDeadline(Deadline::after(renewed, lease).cut_short(now)));
+                self.actions.push(Action::MoveDeadline(renewal.deadline().cut_short(now)));
             }
             // Rule 3: a late reply starts nothing, and an ended term is never revived.
-            (Role::Standby, Some(token), Some(sent))
-                if token > self.token && now < sent + lease / 2 && !self.quitting =>
+            (Role::Standby, Some(token), Some(claim))
+                if token > self.token && now < claim.sent + claim.lease / 2 && !self.quitting =>
             {
-                self.role = Role::Leader { renewed: sent };
-                self.token = token;
-                self.successor = None;
-                self.actions.push(Action::BeginTerm(token, Deadline::after(sent, lease)));
+                self.renewed(claim);
+                (self.token, self.successor) = (token, None);
+                self.actions.push(Action::BeginTerm(token, claim.deadline()));
             }
             _ => {}
         }
     }
 
+    fn renewed(&mut self, renewal: Renewal) {
+        self.role = Role::Leader(renewal);
+        // A hold that came while this write was on its way is still due.
+        if self.renew_at <= renewal.sent {
+            self.renew_at = renewal.sent + self.settings.renew_every();
+        }
+    }
+
+    /// The L that a write sent now earns. Under a hold, 0.7 of it reaches past the hold's end.
+    fn lease_to_earn(&self, now: BootTime) -> Duration {
+        let held = self.hold_until.since(now) / 7 * 10;
+        self.settings.lease + if self.deadline().is_some() { held } else { Duration::ZERO }
+    }
+
     /// When the next write is due, going by the record as last seen.
     fn write_at(&self) -> Option<BootTime> {
         match self.role {
-            Role::Leader { renewed } => Some(renewed + self.settings.renew_every()),
+            Role::Leader(renewal) => {
+                Some(self.renew_at.min(renewal.sent + self.settings.renew_every()))
+            }
             Role::Deposed => None,
             Role::Standby if self.holds_idle_lease() => Some(BootTime::default()),
             Role::Standby if self.quitting => None,
@@ -313,7 +355,8 @@ impl Election {
             if self.unconfirmed.len() == UNCONFIRMED_LIMIT {
                 self.unconfirmed.pop_front();
             }
-            self.unconfirmed.push_back((record.nonce.clone(), now.boot));
+            let renewal = Renewal { sent: now.boot, lease: self.lease_to_earn(now.boot) };
+            self.unconfirmed.push_back((record.nonce.clone(), renewal));
             Request::Write { expected: self.view.version().cloned(), record: record.into() }
         } else if self.must_read || now.boot >= self.read_at {
             Request::Read
@@ -340,10 +383,13 @@ impl Election {
             (record.lease, record.token) = (lease, highest);
         } else {
             record.holder = Some(self.settings.me.clone());
-            record.lease = self.settings.lease;
+            // Others may be told a shorter L only when nothing here still goes by a longer one.
+            let backstop = self.deadline().map(|own| own.backstop_at.max(now.guards_backstop));
+            let still_counted_on = backstop.unwrap_or_default().since(now.boot) / 19 * 20;
+            record.lease = self.lease_to_earn(now.boot).max(still_counted_on);
             record.address.clone_from(&self.settings.address);
             record.token = match self.role {
-                Role::Leader { .. } => self.token,
+                Role::Leader(_) => self.token,
                 // Rule 7.
                 _ => Token::new(highest.get().saturating_add(1).max(now.unix_ms)),
             };

@@ -34,6 +34,8 @@ pub struct Standing {
     pub leader_seems_alive: bool,
     /// The leader's token.
     pub token: Option<Token>,
+    /// How long standbys wait for the leader: its L, which a hold lengthens.
+    pub lease: Option<Duration>,
     /// The address that the leader advertises.
     pub address: Option<String>,
     /// Why the last call to the store failed, if it did.

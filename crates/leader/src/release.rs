@@ -2,6 +2,8 @@ use soloist_lease::{
     BootTime, Holder, Key, LeaseRecord, LeaseStore, StoreError, Swap, Token, Version,
 };
 
+use crate::driver::is_fresh;
+
 /// Releases the lease of a leader that has died, and says whether it still held it in that term.
 ///
 /// The caller must have seen that all of the term's work is gone.
@@ -18,6 +20,8 @@ pub async fn release(
         let held = LeaseRecord::decode(&entry.value).ok();
         let held =
             held.filter(|record| record.holder.as_ref() == Some(holder) && record.token == token);
+        // On such a store an expired record may be an old one that came back, while another leads.
+        let held = held.filter(|record| !store.may_lose_writes() || is_fresh(record));
         let Some(mut record) = held.map(LeaseRecord::released) else { return Ok(false) };
         record.nonce = Version::random().as_str().to_owned();
         if store.compare_and_swap(&key, Some(&entry.version), &record.encode(), by).await?

@@ -28,9 +28,14 @@ impl BootTime {
         self.0
     }
 
+    /// The time from `earlier` until this point; zero if that is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+
     /// The time from now until this point; zero once it has passed.
     pub fn remaining(self) -> Duration {
-        self.0.saturating_sub(Self::now().0)
+        self.since(Self::now())
     }
 
     /// Sleeps until this point.

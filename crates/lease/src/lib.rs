@@ -41,4 +41,4 @@ pub use password::Password;
 pub use record::{Holder, LeaseRecord, Token};
 pub use records::{RecordError, Records};
 pub use store::{Changes, Entry, LeaseStore, Swap, Version};
-pub use term::{StepDown, Term, TermControl, TermEnd};
+pub use term::{Enforcer, StepDown, Term, TermControl, TermEnd};

@@ -16,11 +16,31 @@ struct Shared {
     store: Arc<dyn LeaseStore>,
     timing: Mutex<Timing>,
     end: watch::Sender<Option<TermEnd>>,
+    hold_until: watch::Sender<BootTime>,
 }
 
 struct Timing {
     deadline: Deadline,
     observers: Vec<Box<dyn Fn(Deadline) + Send>>,
+    /// For each enforcer, the latest backstop that it may go by.
+    enforced: Vec<BootTime>,
+}
+
+/// Stands for something that ends a term's work by its deadline, and learns of each new one late.
+#[derive(Debug)]
+pub struct Enforcer {
+    term: Term,
+    place: usize,
+}
+
+impl Enforcer {
+    /// Notes that it now goes by the deadline with this backstop.
+    pub fn confirm(&self, backstop_at: BootTime) {
+        let mut timing = self.term.timing();
+        if backstop_at == timing.deadline.backstop_at {
+            timing.enforced[self.place] = backstop_at;
+        }
+    }
 }
 
 /// Why a term ended.
@@ -113,6 +133,28 @@ impl Term {
         timing.observers.push(Box::new(observer));
     }
 
+    /// Registers an enforcer. When a hold ends, others are told the shorter L only once it has
+    /// confirmed the earlier deadline.
+    pub fn enforcer(&self) -> Enforcer {
+        let mut timing = self.timing();
+        let backstop_at = timing.deadline.backstop_at;
+        timing.enforced.push(backstop_at);
+        Enforcer { term: self.clone(), place: timing.enforced.len() - 1 }
+    }
+
+    /// Lengthens this term's L, so that it outlasts any outage of the store that is over by `until`.
+    /// That takes effect with the next write, as [`Self::deadline`] shows. A time in the past ends it.
+    ///
+    /// Meanwhile a standby waits that much longer for a leader that has frozen or vanished.
+    pub fn hold_until(&self, until: BootTime) {
+        self.0.hold_until.send_replace(until);
+    }
+
+    /// When the latest hold ends, or ended.
+    pub fn held_until(&self) -> BootTime {
+        *self.0.hold_until.borrow()
+    }
+
     /// Whether work may still start. This reads the clock, so it is right even just after a pause.
     pub fn is_active(&self) -> bool {
         self.0.end.borrow().is_none() && BootTime::now() < self.deadline().stop_at
@@ -170,8 +212,9 @@ impl TermControl {
             token,
             leader_id: leader_id.into(),
             store,
-            timing: Mutex::new(Timing { deadline, observers: Vec::new() }),
+            timing: Mutex::new(Timing { deadline, observers: Vec::new(), enforced: Vec::new() }),
             end: watch::Sender::new(None),
+            hold_until: watch::Sender::default(),
         })))
     }
 
@@ -184,7 +227,18 @@ impl TermControl {
     pub fn set_deadline(&self, deadline: Deadline) {
         let mut timing = self.0.timing();
         timing.deadline = deadline;
+        timing.enforced.iter_mut().for_each(|at| *at = deadline.backstop_at.max(*at));
         timing.observers.iter().for_each(|observer| observer(deadline));
+    }
+
+    /// The latest backstop that any [`Enforcer`] may still go by.
+    pub fn enforced_until(&self) -> BootTime {
+        self.0.timing().enforced.iter().copied().max().unwrap_or_default()
+    }
+
+    /// Follows the calls of [`Term::hold_until`].
+    pub fn holds(&self) -> watch::Receiver<BootTime> {
+        self.0.0.hold_until.subscribe()
     }
 
     /// Ends the term, if it has not ended.

@@ -121,7 +121,7 @@ impl Manager {
     /// in that workload's status, and harms no other.
     pub fn start_all(&self, term: &Term) {
         let mut roster = self.roster.lock();
-        roster.term = Some(term.clone());
+        roster.begin(term);
         roster.launch(&self.roster, term, |_| true);
     }
 

@@ -80,7 +80,7 @@ impl Roster {
     ) {
         self.forget_finished_stops();
         // Any of them may be the same job under another name.
-        let stops = all(self.stopping.iter());
+        let stops = self.all_stops();
         for slot in self.slots.values_mut().filter(|slot| slot.launch.is_none() && chosen(slot)) {
             slot.launch(shared.clone(), term.clone(), stops.clone());
         }
@@ -150,11 +150,16 @@ impl Roster {
         }
     }
 
-    /// Ends when every stop under way has. A failure is reported this once, and then forgotten.
-    pub(crate) fn all_stops(&mut self) -> Stop {
-        let stops = all(self.stopping.iter());
-        self.stopping.retain(|stopping| stopping.stop.clone().now_or_never().is_none());
-        stops
+    /// Ends when every stop under way has, and fails if any in this term did.
+    pub(crate) fn all_stops(&self) -> Stop {
+        all(self.stopping.iter())
+    }
+
+    /// A stop that failed in an earlier term has cost a lease's wait, and is held against no other.
+    pub(crate) fn begin(&mut self, term: &Term) {
+        if self.term.replace(term.clone()).is_none() {
+            self.stopping.retain(|stopping| stopping.stop.clone().now_or_never().is_none());
+        }
     }
 
     /// Each name's latest stop, which ends after its earlier ones.

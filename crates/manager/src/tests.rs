@@ -132,12 +132,14 @@ async fn a_renamed_workload_waits_for_its_old_name_and_so_does_the_end_of_the_te
 
 #[tokio::test(start_paused = true)]
 async fn what_failed_to_stop_is_not_replaced_and_fails_the_handover() {
-    let (manager, notes, _term) = leading(json!({"stuck": {"fails": "stop"}}));
+    let (manager, notes, term) = leading(json!({"stuck": {"fails": "stop"}}));
     notes.take().await;
     apply(&manager, json!({"stuck": {}})).unwrap();
     assert!(notes.take().await.is_empty());
     assert_eq!(manager.statuses()["stuck"].phase, Phase::Failed);
     assert!(matches!(manager.stop_all().await, Err(Error::NotStopped(..))));
+    manager.start_all(term.term());
+    assert_eq!(notes.take().await, ["start stuck"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use soloist_lease::{BootTime, StepDown, Term, TermEnd, Token};
+use soloist_lease::{BootTime, Enforcer, StepDown, Term, TermEnd, Token};
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, warn};
 
@@ -39,6 +39,7 @@ struct Protected {
     term: Term,
     /// The latest backstop that the guard has confirmed. If that passes, the guard is hung.
     hung_at: BootTime,
+    enforcer: Enforcer,
     finished: Vec<oneshot::Sender<()>>,
 }
 
@@ -173,11 +174,13 @@ impl Supervisor {
     fn protect(&mut self, link: &Link, term: &Term) {
         if Some(term.token()) > self.newest_token {
             self.newest_token = Some(term.token());
+            let enforcer = term.enforcer();
             link.forward_deadlines(term);
             let finished = self.protected.take().map(|older| older.finished).unwrap_or_default();
             self.protected = Some(Protected {
                 term: term.clone(),
                 hung_at: term.deadline().backstop_at,
+                enforcer,
                 finished,
             });
         }
@@ -191,9 +194,10 @@ impl Supervisor {
         match report {
             Report::Ready(_) => {}
             Report::Renewed(token, backstop_at) => {
-                self.protected_for(token)
-                    .into_iter()
-                    .for_each(|protected| protected.hung_at = backstop_at);
+                if let Some(protected) = self.protected_for(token) {
+                    protected.hung_at = backstop_at;
+                    protected.enforcer.confirm(backstop_at);
+                }
             }
             Report::Started { run, pid } => {
                 let started = self.runs.get_mut(&run).and_then(|waiters| waiters.started.take());

@@ -25,6 +25,7 @@ struct Bench {
     began: Vec<(BootTime, Token)>,
     ended: Vec<(BootTime, TermEnd)>,
     deadline: Option<Deadline>,
+    guards_backstop: BootTime,
 }
 
 impl Bench {
@@ -44,6 +45,7 @@ impl Bench {
             began: Vec::new(),
             ended: Vec::new(),
             deadline: None,
+            guards_backstop: at(0),
         }
     }
 
@@ -54,7 +56,8 @@ impl Bench {
     }
 
     fn send(&mut self, event: Event) {
-        for action in self.election.step(Now { boot: self.now, unix_ms: 1000 }, event) {
+        let now = Now { boot: self.now, unix_ms: 1000, guards_backstop: self.guards_backstop };
+        for action in self.election.step(now, event) {
             match action {
                 Action::Call { id, request: Request::Read, .. } => {
                     self.send(Event::Replied(id, Reply::Read(self.stored.clone())));
@@ -210,4 +213,47 @@ fn a_step_down_names_its_successor_and_sits_out_its_cool_down() {
     assert_eq!((bench.record().holder, bench.record().successor), (None, Some("other".to_owned())));
     bench.run_until(50_000);
     assert_eq!(bench.began[1].0, at(45_000));
+}
+
+#[test]
+fn rule_5_an_own_record_that_comes_back_is_waited_out_like_any_other() {
+    let mut bench = Bench::new(true, Some(LeaseRecord::default()));
+    bench.run_until(0);
+    let own = bench.record().encode();
+    bench.send(Event::Stopped { gone: true, step_down: Some(StepDown::because("a test")) });
+    bench.run_until(500);
+    // Another has taken over unseen, and then the store has gone back in time.
+    bench.replace_record(Some(own));
+    bench.run_until(20_000);
+    assert_eq!(bench.began[1].0, at(10_500));
+}
+
+#[test]
+fn a_hold_outlasts_an_outage_and_ends_by_itself() {
+    let mut bench = Bench::leading();
+    bench.run_until(500);
+    bench.send(Event::HoldUntil(at(70_500)));
+    assert_eq!(bench.record().lease, Duration::from_secs(110));
+    bench.writes_land = false;
+    bench.run_until(70_500);
+    bench.writes_land = true;
+    bench.run_until(80_000);
+    assert_eq!((bench.record().lease, bench.ended), (LEASE, vec![]));
+}
+
+#[test]
+fn others_are_not_told_that_a_hold_has_ended_before_the_guard_knows() {
+    let mut bench = Bench::leading();
+    bench.run_until(500);
+    bench.send(Event::HoldUntil(at(70_500)));
+    bench.guards_backstop = bench.deadline.unwrap().backstop_at;
+    bench.run_until(1000);
+    bench.send(Event::HoldUntil(at(0)));
+    bench.run_until(10_000);
+    assert_eq!(bench.deadline, Some(Deadline::after(at(9000), LEASE)));
+    assert!(at(9000) + bench.record().lease > bench.guards_backstop);
+
+    bench.guards_backstop = bench.deadline.unwrap().backstop_at;
+    bench.run_until(11_000);
+    assert_eq!(bench.record().lease, LEASE);
 }

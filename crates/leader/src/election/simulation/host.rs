@@ -66,7 +66,7 @@ impl Host {
     pub(super) fn clocks(&self, now: Time) -> Now {
         let boot = Duration::from_micros(self.uptime_at_start + now * self.rate / 1000);
         let unix_ms = 1_800_000_000_000 + (now + self.wall_clock_skew) / 1000;
-        Now { boot: BootTime::from_boot(boot), unix_ms }
+        Now { boot: BootTime::from_boot(boot), unix_ms, guards_backstop: BootTime::default() }
     }
 
     /// The first true time at which this host's clock has reached `local`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use soloist_lease::{Entry, LeaseRecord, StepDown, Swap, Token, Version};
+use soloist_lease::{Entry, Holder, LeaseRecord, StepDown, Swap, Token, Version};
 
 use super::host::{Host, SECOND, Time, Work};
 use crate::election::{Action, CallId, Event, Reply, Request};
@@ -41,6 +41,8 @@ pub(super) struct World {
     now: Time,
     hosts: Vec<Host>,
     store: Option<Entry>,
+    /// An earlier state, which a store that loses writes may go back to.
+    snapshot: Option<Entry>,
     store_is_wiped_at_times: bool,
     /// Of a hundred messages, how many are slow and how many are lost.
     trouble: u8,
@@ -70,6 +72,7 @@ impl World {
             now: 0,
             hosts,
             store: None,
+            snapshot: None,
             store_is_wiped_at_times: wiped,
             agenda: BTreeMap::new(),
             serial: 0,
@@ -288,7 +291,7 @@ impl World {
         let host =
             leader.filter(|_| self.rng.u8(..3) > 0).unwrap_or(self.rng.usize(..self.hosts.len()));
         let until = self.now + self.rng.u64(..5 * SECOND);
-        match self.rng.u8(..7) {
+        match self.rng.u8(..9) {
             _ if self.hosts[host].election.is_none() => {}
             0 => self.hosts[host].paused_until = until,
             1 => self.hosts[host].cut_off_until = until,
@@ -305,6 +308,12 @@ impl World {
                 let request = self.rng.choice(requests);
                 self.stop_work(host, request);
             }
+            5 if !self.store_is_wiped_at_times => {
+                let hold = Duration::from_millis(self.rng.u64(..2) * self.rng.u64(..3000));
+                return self
+                    .step(host, Event::HoldUntil(self.hosts[host].clocks(self.now).boot + hold));
+            }
+            5 | 6 => self.snapshot.clone_from(&self.store),
             _ => self.wipe(),
         }
         Ok(())
@@ -317,7 +326,12 @@ impl World {
         let covered =
             record.is_some_and(|record| record.holder.is_none() || Some(record.lease) <= shortest);
         if self.store_is_wiped_at_times && covered {
-            self.store = None;
+            // What comes back has a new version, and never passes for released.
+            self.store = self.snapshot.take().map(|old| {
+                let mut record = LeaseRecord::decode(&old.value).unwrap();
+                record.holder.get_or_insert_with(Holder::unknown);
+                Entry::new(Version::new(self.rng.u64(..).to_string()), record.encode())
+            });
             self.tally.wipes += 1;
         }
     }

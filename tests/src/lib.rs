@@ -8,7 +8,9 @@
     reason = "this is test code"
 )]
 
+mod asking;
 mod chaos;
+mod fleet;
 mod link;
 mod member;
 mod scene;
@@ -17,12 +19,14 @@ mod sighting;
 
 use std::time::{Duration, Instant};
 
+pub use asking::Answer;
 pub use chaos::{ChaosReport, chaos};
+pub use fleet::Fleet;
 pub use link::{Fate, Link, Way};
 pub use member::{Member, is_alive};
 pub use nix::sys::signal::Signal;
 pub use scene::{Scene, program};
-pub use services::{Daemon, Service, Store, free_port, kube_program};
+pub use services::{Daemon, Service, Store, conda_program, free_port};
 pub use sighting::Sighting;
 
 /// Longer than anything should take, even on a busy machine.

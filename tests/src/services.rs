@@ -18,7 +18,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-pub use self::kube::kube_program;
+pub use self::kube::conda_program;
 use crate::wait_until;
 
 /// A kind of lease store.

@@ -32,6 +32,8 @@ enum Task {
     },
     /// Measure how soon a standby's command starts after the leader is terminated or killed
     Takeover,
+    /// Measure a hub that holds 1,000 simulated agents, and pushes to them all
+    Fleet,
     /// Run three agents under random faults: --store S --faults N --seed X
     #[command(disable_help_flag = true)]
     Chaos {
@@ -47,6 +49,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::install(),
         Task::Codegen { check } => codegen::generate(check),
         Task::Takeover => measure("takeover", &[]),
+        Task::Fleet => measure("fleet", &[]),
         Task::Chaos { flags } => measure("chaos", &flags),
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::shell::{command, is_installed, is_root, kubernetes_prefix, run};
+use crate::shell::{command, conda_prefix, is_installed, is_root, run};
 
 /// Each program, and the Debian package that has it.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -34,16 +34,16 @@ pub(crate) fn install() -> Result<()> {
         run(&mut apt("update"))?;
         run(apt("install --yes --no-install-recommends").args(missing))?;
     }
-    if !has_kubernetes() {
+    if !has_kubernetes() || !is_installed("grpcurl") {
         ensure!(
             is_installed("micromamba"),
-            "Kubernetes comes from conda-forge; install micromamba, and run this again"
+            "Kubernetes and grpcurl come from conda-forge; install micromamba, and run this again"
         );
-        let packages = "etcd kubernetes-server=1.34.3 kubernetes-client=1.34.3";
+        let packages = "etcd grpcurl kubernetes-server=1.34.3 kubernetes-client=1.34.3";
         run(command(&format!(
             "micromamba create --quiet --yes --channel conda-forge {packages} --prefix"
         ))
-        .arg(kubernetes_prefix()))?;
+        .arg(conda_prefix()))?;
     }
     println!("everything that the tests use is installed");
     Ok(())

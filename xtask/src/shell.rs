@@ -52,12 +52,12 @@ pub(crate) fn is_root() -> bool {
     command("id -u").output().is_ok_and(|id| id.stdout == b"0\n")
 }
 
-/// Where setup puts Kubernetes, and the tests look for it.
-pub(crate) fn kubernetes_prefix() -> PathBuf {
+/// Where setup puts programs from conda-forge, and the tests look for them.
+pub(crate) fn conda_prefix() -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     cache
         .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"))
-        .join("soloist/k8s")
+        .join("soloist/conda")
 }
 
 pub(crate) fn is_installed(program: &str) -> bool {
@@ -65,7 +65,7 @@ pub(crate) fn is_installed(program: &str) -> bool {
     let postgres = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let others = postgres
         .map(|version| version.path())
-        .chain([kubernetes_prefix()])
+        .chain([conda_prefix()])
         .map(|prefix| prefix.join("bin"));
     std::env::split_paths(&path)
         .chain(["/usr/sbin".into()])

@@ -29,6 +29,11 @@ const SUITES: &[Suite] = &[
         needs: "a running Docker engine (Debian: docker.io)",
     },
     Suite {
+        module: "with_grpcurl",
+        is_possible: || is_installed("grpcurl"),
+        needs: "grpcurl (conda-forge, by micromamba)",
+    },
+    Suite {
         module: "on_redis",
         is_possible: || ["redis-server", "redis-cli", "openssl"].into_iter().all(is_installed),
         needs: "Redis and OpenSSL (Debian: redis-server, openssl)",

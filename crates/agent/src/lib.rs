@@ -1,26 +1,41 @@
-//! An agent: it campaigns for a group's lease, and runs the group's workloads while it leads.
+//! An agent: it campaigns for a group's lease, runs the group's workloads while it leads, and
+//! answers for the group over gRPC.
 //!
 //! ```no_run
 //! use soloist_agent::{Agent, Error, ManifestFiles};
 //! use soloist_leader::{CancellationToken, LeaderElector};
+//! use soloist_lease::Group;
 //!
-//! async fn serve(elector: LeaderElector, manager: soloist_manager::Manager, guard: soloist_guard::Guard) -> Result<(), Error> {
+//! async fn serve(group: Group, elector: LeaderElector, manager: soloist_manager::Manager, guard: soloist_guard::Guard) -> Result<(), Error> {
 //!     let files = ManifestFiles::load(vec!["soloist.yaml".into()], &manager).await?;
-//!     Agent::new(elector, manager, guard).follow(files).run(CancellationToken::new()).await
+//!     Agent::new(group, elector, manager, guard).follow(files).run(CancellationToken::new()).await
 //! }
 //! ```
 
+mod api;
+mod events;
+mod leadership;
 mod manifest_files;
+mod members;
+mod pushed;
+mod serving;
 mod settle;
+mod state;
 
-use std::future::{pending, ready};
-use std::sync::{Mutex, PoisonError};
+use std::future::pending;
+use std::sync::Arc;
 
+pub use events::Events;
 pub use manifest_files::{ManifestFiles, Reloader};
+pub use members::forget_member;
+pub use pushed::PushedConfig;
+pub use serving::{About, ApiOptions};
 use soloist_guard::Guard;
-use soloist_leader::{CancellationToken, LeaderElector, Standing, Term};
-use soloist_lease::StoreErrorKind;
+use soloist_leader::{CancellationToken, LeaderElector, Standing};
+use soloist_lease::{Group, StoreErrorKind};
 use soloist_manager::Manager;
+
+use crate::state::State;
 
 /// Why an agent could not start, or did not go on.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +56,12 @@ pub enum Error {
     /// The store is set up in a way that cannot keep a lease safely.
     #[error(transparent)]
     UnsuitableStore(soloist_lease::StoreError),
+    /// The pushed config cannot be kept in this file.
+    #[error("cannot keep the pushed config in {path}: {1}; choose a writable --state-dir", path = .0.display())]
+    PushedConfig(std::path::PathBuf, #[source] std::io::Error),
+    /// The API could not be set up.
+    #[error(transparent)]
+    Transport(#[from] soloist_transport::Error),
     /// Reading the manifest was cut short.
     #[error("the manifest could not be read: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
@@ -48,23 +69,47 @@ pub enum Error {
 
 /// One member of a group.
 pub struct Agent {
+    group: Group,
     elector: LeaderElector,
     manager: Manager,
     guard: Guard,
     files: Option<ManifestFiles>,
+    pushed: Option<PushedConfig>,
+    api: ApiOptions,
     stands_by: bool,
 }
 
 impl Agent {
     /// An agent that runs the workloads of `manager`, whose host processes are under `guard`.
-    pub fn new(elector: LeaderElector, manager: Manager, guard: Guard) -> Self {
-        Self { elector, manager, guard, files: None, stands_by: true }
+    pub fn new(group: Group, elector: LeaderElector, manager: Manager, guard: Guard) -> Self {
+        Self {
+            group,
+            elector,
+            manager,
+            guard,
+            files: None,
+            pushed: None,
+            api: ApiOptions::default(),
+            stands_by: true,
+        }
     }
 
     /// Reloads these files when they change.
     #[must_use]
     pub fn follow(self, files: ManifestFiles) -> Self {
         Self { files: Some(files), ..self }
+    }
+
+    /// Runs what a hub pushes, and so lets whoever may call its API run anything.
+    #[must_use]
+    pub fn accept_config(self, pushed: PushedConfig) -> Self {
+        Self { pushed: Some(pushed), ..self }
+    }
+
+    /// Sets where and how it answers calls.
+    #[must_use]
+    pub fn api(self, api: ApiOptions) -> Self {
+        Self { api, ..self }
     }
 
     /// With `false`, it gives up with [`Error::Held`] on seeing a live holder of the lease.
@@ -77,6 +122,11 @@ impl Agent {
     /// Runs until `shutdown` fires, then stops the workloads and hands over.
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<(), Error> {
         let shutdown = shutdown.child_token();
+        let state = Arc::new(State::new(&mut self));
+        let _closes_if_dropped = state.closing.clone().drop_guard();
+        let mut tasks = std::mem::take(&mut self.api.doors).serve(&state).await?;
+        tasks.spawn(members::take_part(state.clone()));
+
         let files = self.files.take();
         let follow_files = async {
             match files {
@@ -91,34 +141,15 @@ impl Agent {
             shutdown.cancel();
             pending().await
         };
-        tokio::select! {
-            outcome = self.campaign(shutdown.clone()) => outcome?,
-            () = follow_files => {}
-            () = give_up_if_need_be => {}
-        }
+        let outcome = tokio::select! {
+            outcome = leadership::campaign(&state, &self.elector, &self.guard, shutdown.clone()) => outcome,
+            () = follow_files => Ok(()),
+            () = state.keep_hashing() => Ok(()),
+            () = give_up_if_need_be => Ok(()),
+        };
+        state.close(tasks).await;
+        outcome?;
         refusal.map_or(Ok(()), Err)
-    }
-
-    async fn campaign(&self, shutdown: CancellationToken) -> Result<(), soloist_leader::Error> {
-        let current = Mutex::new(None);
-        let swap = |term| {
-            std::mem::replace(&mut *current.lock().unwrap_or_else(PoisonError::into_inner), term)
-        };
-        let lead = |term: Term| {
-            self.guard.protect(&term);
-            self.manager.start_all(&term);
-            swap(Some(term));
-            ready(())
-        };
-        let hand_over = || async {
-            let stopped = self.manager.stop_all().await;
-            // Only the guard can tell that no process at all is left.
-            if let Some(term) = swap(None) {
-                self.guard.finish(&term).await?;
-            }
-            Ok(stopped?)
-        };
-        self.elector.run(shutdown, lead, hand_over).await
     }
 
     async fn until_reason_to_give_up(&self) -> Error {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use soloist_manager::{Changes, Manager, Source};
-use tokio::sync::Notify;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tracing::{error, info};
 
@@ -22,16 +22,27 @@ pub struct ManifestFiles {
     paths: Arc<[PathBuf]>,
     loaded: Snapshot,
     reloader: Reloader,
+    requests: mpsc::Receiver<Waiter>,
 }
 
+type Waiter = oneshot::Sender<Result<Changes, String>>;
+
 /// Asks for the files to be read again, whether or not they seem to have changed.
-#[derive(Clone, Debug, Default)]
-pub struct Reloader(Arc<Notify>);
+#[derive(Clone, Debug)]
+pub struct Reloader(mpsc::Sender<Waiter>);
 
 impl Reloader {
     /// Asks, and does not wait.
     pub fn reload(&self) {
-        self.0.notify_one();
+        // If the queue is full, a reload is on its way.
+        let _ = self.0.try_send(oneshot::channel().0);
+    }
+
+    /// Asks, and gives what has changed or why nothing has.
+    pub(crate) async fn reload_and_wait(&self) -> Result<Changes, String> {
+        let (waiter, outcome) = oneshot::channel();
+        let _ = self.0.send(waiter).await;
+        outcome.await.unwrap_or_else(|_| Err("the agent is exiting".to_owned()))
     }
 }
 
@@ -39,8 +50,13 @@ impl ManifestFiles {
     /// Reads the files and gives their workloads to `manager`.
     pub async fn load(paths: Vec<PathBuf>, manager: &Manager) -> Result<Self, Error> {
         let paths = Arc::from(paths);
-        let files =
-            Self { loaded: Snapshot::take(&paths).await?, paths, reloader: Reloader::default() };
+        let (reloader, requests) = mpsc::channel(16);
+        let files = Self {
+            loaded: Snapshot::take(&paths).await?,
+            paths,
+            reloader: Reloader(reloader),
+            requests,
+        };
         let (paths, catalog) = (files.paths.clone(), manager.catalog().clone());
         manager.apply(
             &Source::Files,
@@ -57,31 +73,29 @@ impl ManifestFiles {
     /// Never returns.
     pub(crate) async fn follow(mut self, manager: &Manager) {
         let mut writers = Writers::new();
-        let (mut latest, mut agreeing_looks, mut asked) =
-            (self.loaded.clone(), LOOKS_TO_SETTLE, false);
-        let mut has_told = false;
+        let (mut latest, mut agreeing_looks) = (self.loaded.clone(), LOOKS_TO_SETTLE);
+        let (mut waiters, mut has_told) = (Vec::<Waiter>::new(), false);
         loop {
             let is_being_written = writers.any(&latest);
-            let is_due = asked || (latest != self.loaded && agreeing_looks >= LOOKS_TO_SETTLE);
+            let is_due =
+                !waiters.is_empty() || (latest != self.loaded && agreeing_looks >= LOOKS_TO_SETTLE);
             if is_due && is_being_written && !std::mem::replace(&mut has_told, true) {
                 info!(
                     "the manifest is still being written; it is read when its writer has finished"
                 );
             }
             if is_due && !is_being_written {
-                match self.reload(&latest, manager).await {
-                    Ok(Some(Changes { added, changed, removed, .. })) => {
-                        info!(?added, ?changed, ?removed, "reloaded")
-                    }
-                    Ok(None) => {}
-                    Err(refusal) => {
-                        error!("the manifest is refused, and nothing has changed");
-                        refusal.to_string().lines().for_each(|line| error!("{line}"));
-                    }
+                if let Some(outcome) = self.reload(&latest, manager).await.transpose() {
+                    let outcome = outcome.map_err(|refusal| refusal.to_string());
+                    tell(&outcome);
+                    waiters.drain(..).for_each(|waiter| drop(waiter.send(outcome.clone())));
                 }
-                (self.loaded, asked, has_told) = (latest.clone(), false, false);
+                (self.loaded, has_told) = (latest.clone(), false);
             }
-            asked |= tokio::time::timeout(LOOK_EVERY, self.reloader.0.notified()).await.is_ok();
+            if let Ok(Some(waiter)) = tokio::time::timeout(LOOK_EVERY, self.requests.recv()).await {
+                waiters.retain(|waiter| !waiter.is_closed());
+                waiters.push(waiter);
+            }
             if let Ok(snapshot) = Snapshot::take(&self.paths).await {
                 agreeing_looks =
                     if snapshot == latest { agreeing_looks.saturating_add(1) } else { 1 };
@@ -102,5 +116,17 @@ impl ManifestFiles {
             spawn_blocking(move || Ok::<_, Error>(manager.apply(&Source::Files, &configs?)?))
                 .await??,
         ))
+    }
+}
+
+fn tell(outcome: &Result<Changes, String>) {
+    match outcome {
+        Ok(Changes { added, changed, removed, .. }) => {
+            info!(name: "config.applied", ?added, ?changed, ?removed, "reloaded")
+        }
+        Err(refusal) => {
+            error!(name: "config.refused", "the manifest is refused, and nothing has changed");
+            refusal.lines().for_each(|line| error!(name: "config.refused", "{line}"));
+        }
     }
 }

@@ -133,7 +133,7 @@ impl Driver {
                 );
             }
             Some((_, holder)) if *holder != self.settings.me => {
-                info!(leader = ?holder.id, "standing by")
+                info!(name: "leader.changed", leader = ?holder.id, "standing by")
             }
             _ => {}
         }

@@ -92,6 +92,16 @@ impl LeaderElector {
         &self.settings.me
     }
 
+    /// The store that it competes in.
+    pub fn store(&self) -> &Arc<dyn LeaseStore> {
+        &self.store
+    }
+
+    /// Its L.
+    pub fn lease(&self) -> Duration {
+        self.settings.lease
+    }
+
     /// Follows who leads and whether the store answers.
     pub fn standing(&self) -> watch::Receiver<Standing> {
         self.standing.subscribe()
@@ -115,17 +125,17 @@ impl LeaderElector {
         let (events, mut terms) = self.start_thread()?;
         let serve_terms = async {
             while let Some(term) = terms.recv().await {
-                info!(token = %term.token(), "leading");
+                info!(name: "term.began", token = %term.token(), "leading");
                 let work = on_started_leading(term.clone());
                 let end = tokio::select! {
                     biased;
                     end = term.ended() => end,
                     () = work => term.ended().await,
                 };
-                info!(token = %term.token(), "the term is over: {end}");
+                info!(name: "term.ended", token = %term.token(), "the term is over: {end}");
                 let stopped = on_stopped_leading().await;
                 if let Err(error) = &stopped {
-                    warn!("the lease is left to expire, as its work may still be running: {error}");
+                    warn!(name: "lease.abandoned", "the lease is left to expire, as its work may still be running: {error}");
                 }
                 let step_down =
                     if let TermEnd::SteppedDown(request) = end { Some(request) } else { None };

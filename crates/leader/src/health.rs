@@ -24,7 +24,7 @@ impl StoreHealth {
         match outcome {
             Err(error) => {
                 if self.told.insert(error.kind()) {
-                    warn!("{error}; trying again");
+                    warn!(name: "store.failed", "{error}; trying again");
                 }
                 self.writes_fail |= was_write;
                 self.problem = Some(error.clone());
@@ -52,7 +52,7 @@ impl StoreHealth {
 
     fn recover(&mut self) {
         if self.problem.take().is_some() {
-            info!("the lease store works again");
+            info!(name: "store.recovered", "the lease store works again");
         }
         self.told.clear();
         self.writes_fail = false;

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -52,19 +53,33 @@ impl fmt::Display for Group {
 
 /// The name of one record within a group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(String);
+pub struct Key(Cow<'static, str>);
 
 impl Key {
     const LEASE: &str = "lease";
 
     /// Accepts up to 240 letters, digits, `-`, `_`, `.` and `/`, starting with a letter or digit.
     pub fn new(key: impl Into<String>) -> Result<Self, InvalidName> {
-        checked(key.into(), 240, "-_./").map(Self)
+        checked(key.into(), 240, "-_./").map(|key| Self(key.into()))
+    }
+
+    /// A key of 1 to 240 lower-case letters, for a constant.
+    ///
+    /// # Panics
+    /// On any other text, which in a constant stops the build.
+    pub const fn fixed(key: &'static str) -> Self {
+        assert!(!key.is_empty() && key.len() <= 240);
+        let mut rest = key.as_bytes();
+        while let [first, others @ ..] = rest {
+            assert!(first.is_ascii_lowercase());
+            rest = others;
+        }
+        Self(Cow::Borrowed(key))
     }
 
     /// The key of the group's [`LeaseRecord`](crate::LeaseRecord).
     pub fn lease() -> Self {
-        Self(Self::LEASE.to_owned())
+        Self::fixed(Self::LEASE)
     }
 
     /// Whether this is [`Key::lease`].

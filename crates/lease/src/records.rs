@@ -47,6 +47,25 @@ impl<'a> Records<'a> {
         Self { term, store }
     }
 
+    /// Reads the record, and leaves it open to older terms.
+    pub async fn read<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, RecordError> {
+        Self::peek(self.store, key, BootTime::now() + TIME_LIMIT).await
+    }
+
+    /// The same, for one who has no term.
+    pub async fn peek<T: DeserializeOwned>(
+        store: &dyn LeaseStore,
+        key: &Key,
+        by: BootTime,
+    ) -> Result<Option<T>, RecordError> {
+        let entry = store.read(key, by).await?;
+        let data =
+            |text: &str| Option::<T>::deserialize(serde_json::from_str::<Stamped>(text)?.data);
+        entry
+            .map_or(Ok(None), |entry| data(&entry.value))
+            .map_err(|error| RecordError::Corrupt(key.clone(), error))
+    }
+
     /// Stamps the record with this term's token and reads it. No older term can change it after.
     pub async fn claim<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, RecordError> {
         self.stamp(key, |data| Option::<T>::deserialize(&*data)).await

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 /// A pipe keeps writes of up to this size whole, when stderr goes into it too.
 const ATOMIC_WRITE: usize = 4096;
 
-pub(crate) fn write(console: &mut impl Write, name: &str, lines: &[u8]) -> io::Result<()> {
+/// Writes each line after `prefix`, with control characters and invalid UTF-8 escaped.
+pub fn write_as_text(console: &mut impl Write, prefix: &str, lines: &[u8]) -> io::Result<()> {
     let mut batch = Vec::with_capacity(2 * ATOMIC_WRITE);
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
         let earlier = batch.len();
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        batch.extend_from_slice(name.as_bytes());
-        batch.extend_from_slice(b" | ");
+        batch.extend_from_slice(prefix.as_bytes());
         push_as_text(&mut batch, line.strip_suffix(b"\r").unwrap_or(line));
         batch.push(b'\n');
         if batch.len() > ATOMIC_WRITE {
@@ -47,7 +47,8 @@ mod tests {
     #[test]
     fn lines_are_prefixed_and_stay_text() {
         let mut console = Vec::new();
-        super::write(&mut console, "w", b"caf\xc3\xa9\t1\r\n\n\x1b[2J\rx | \xff\0").unwrap();
+        super::write_as_text(&mut console, "w | ", b"caf\xc3\xa9\t1\r\n\n\x1b[2J\rx | \xff\0")
+            .unwrap();
         assert_eq!(
             String::from_utf8(console).unwrap(),
             "w | café\t1\nw | \nw | \\x1b[2J\\rx | \\xff\\x00\n"

@@ -1,29 +1,69 @@
 //! Each workload's output, byte for byte, in `NAME.log` and the older `NAME.log.1` to `NAME.log.4`.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::reader::{Part, Position};
 
 const PARTS: u64 = 5;
 
 pub(crate) struct Files {
     folder: PathBuf,
     part_bytes: u64,
+    /// How many marks have been made. Making one must not wait for the disk.
+    marks: AtomicU64,
+    /// Where each workload's output after a mark began. Locked while files are written or renamed.
+    beginnings: Mutex<HashMap<String, (u64, Position)>>,
 }
 
 impl Files {
     pub(crate) fn open(folder: &Path, most_bytes: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        Ok(Self { folder: folder.to_owned(), part_bytes: (most_bytes / PARTS).max(1) })
+        Ok(Self {
+            folder: folder.to_owned(),
+            part_bytes: (most_bytes / PARTS).max(1),
+            marks: AtomicU64::default(),
+            beginnings: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn mark(&self) {
+        self.marks.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// A workload's files, oldest first, and where its output since the last mark begins.
+    pub(crate) fn parts(&self, name: &str) -> io::Result<(Vec<Part>, Option<Position>)> {
+        let beginnings = self.beginnings();
+        let parts = (0..PARTS).rev().filter_map(|age| match Part::open(&self.part(name, age)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(opened),
+        });
+        let beginning =
+            beginnings.get(name).filter(|(mark, _)| *mark == self.marks.load(Ordering::SeqCst));
+        Ok((parts.collect::<Result<_, _>>()?, beginning.map(|(_, position)| *position)))
+    }
+
+    fn beginnings(&self) -> MutexGuard<'_, HashMap<String, (u64, Position)>> {
+        self.beginnings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// No file is kept open: another agent that shares the folder may have rotated it since.
     pub(crate) fn append(&self, name: &str, mut lines: &[u8]) -> io::Result<()> {
+        let (mut beginnings, mark) = (self.beginnings(), self.marks.load(Ordering::SeqCst));
         while !lines.is_empty() {
             let mut file =
                 File::options().append(true).create(true).mode(0o600).open(self.part(name, 0))?;
-            let used = file.metadata()?.len();
+            let found = file.metadata()?;
+            let used = found.len();
+            if beginnings.get(name).is_none_or(|(earlier, _)| *earlier != mark) {
+                beginnings
+                    .insert(name.to_owned(), (mark, Position { inode: found.ino(), offset: used }));
+            }
             let room = usize::try_from(self.part_bytes.saturating_sub(used)).unwrap_or(usize::MAX);
             if lines.len() <= room {
                 return file.write_all(lines);

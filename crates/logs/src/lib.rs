@@ -15,10 +15,14 @@
 mod console;
 mod files;
 mod outlet;
+mod reader;
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
+pub use console::write_as_text;
+pub use reader::{Position, Reader, Start};
 use soloist_runner::{Lines, OutputSink};
 use tracing::warn;
 
@@ -28,6 +32,7 @@ use crate::outlet::Outlet;
 pub struct Logs {
     console: Outlet,
     files: Outlet,
+    on_disk: Arc<files::Files>,
 }
 
 /// How many of a workload's lines have been dropped.
@@ -48,13 +53,24 @@ impl Logs {
         folder: &Path,
         most_bytes: u64,
     ) -> io::Result<Self> {
-        let files = files::Files::open(folder, most_bytes)?;
+        let files = Arc::new(files::Files::open(folder, most_bytes)?);
         Ok(Self {
+            on_disk: files.clone(),
             console: Outlet::start("stdout", move |name, lines| {
-                console::write(&mut console, name, lines)
+                write_as_text(&mut console, &format!("{name} | "), lines)
             })?,
             files: Outlet::start("log files", move |name, lines| files.append(name, lines))?,
         })
+    }
+
+    /// Opens a workload's files for reading. This waits for the disk.
+    pub fn read(&self, workload: &str, start: Start) -> io::Result<Reader> {
+        Reader::open(self.on_disk.clone(), workload, start)
+    }
+
+    /// Notes that what all workloads write from now on is new, for [`Start::Mark`].
+    pub fn mark(&self) {
+        self.on_disk.mark();
     }
 
     /// How many of this workload's lines have been dropped so far.

@@ -17,6 +17,7 @@
 mod of_type;
 mod roster;
 mod slot;
+mod steering;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -27,6 +28,8 @@ use soloist_workload::{
     Catalog, Problem, Workload, WorkloadConfig, WorkloadStatus, dependency_cycles,
 };
 
+use tokio::sync::watch;
+
 use crate::roster::{Parting, Roster, SharedRoster};
 use crate::slot::Slot;
 
@@ -36,6 +39,8 @@ use crate::slot::Slot;
 pub enum Source {
     /// The manifest files.
     Files,
+    /// What a hub has pushed.
+    Hub,
     /// [`Manager::add_workload`].
     Direct,
 }
@@ -160,6 +165,21 @@ impl Manager {
     /// Every workload's status. One that waits for a dependency names it in the detail `waitingFor`.
     pub fn statuses(&self) -> BTreeMap<String, WorkloadStatus> {
         self.roster.lock().slots.iter().map(|(name, slot)| (name.clone(), slot.status())).collect()
+    }
+
+    /// The status of the workload of this name, as in [`Self::statuses`].
+    pub fn status(&self, name: &str) -> Option<WorkloadStatus> {
+        self.roster.lock().slots.get(name).map(Slot::status)
+    }
+
+    /// Every workload's validated config, in order of name.
+    pub fn configs(&self) -> Vec<WorkloadConfig> {
+        self.roster.lock().slots.values().map(|slot| slot.config.clone()).collect()
+    }
+
+    /// Tells when the configs may have changed.
+    pub fn watch_configs(&self) -> watch::Receiver<()> {
+        self.roster.lock().replaced.subscribe()
     }
 
     /// The manager of each type.

@@ -3,7 +3,7 @@
 //! Every change is made at once under one lock, and tasks do the waiting. So a slow stop holds up
 //! no other stop.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
@@ -26,7 +26,8 @@ pub(crate) enum Parting {
 struct Stopping {
     name: String,
     depends_on: Vec<String>,
-
+    /// Whether its config has gone or changed, so that any workload may be it under another name.
+    is_replaced: bool,
     stop: Stop,
 }
 
@@ -34,10 +35,12 @@ struct Stopping {
 pub(crate) struct Roster {
     pub(crate) slots: BTreeMap<String, Slot>,
     pub(crate) term: Option<Term>,
+    /// Names that are not launched, whether or not there is such a workload.
+    pub(crate) kept_stopped: BTreeSet<String>,
     /// Stops that have not ended, or that failed, oldest first.
     stopping: Vec<Stopping>,
     /// Tells those who wait for a dependency that it may be another workload now.
-    replaced: watch::Sender<()>,
+    pub(crate) replaced: watch::Sender<()>,
 }
 
 #[derive(Clone, Default)]
@@ -79,11 +82,31 @@ impl Roster {
         chosen: impl Fn(&Slot) -> bool,
     ) {
         self.forget_finished_stops();
-        // Any of them may be the same job under another name.
-        let stops = self.all_stops();
-        for slot in self.slots.values_mut().filter(|slot| slot.launch.is_none() && chosen(slot)) {
-            slot.launch(shared.clone(), term.clone(), stops.clone());
+        let replaced = all(self.stopping.iter().filter(|stopping| stopping.is_replaced));
+        let mut own_stops = self.latest_stops();
+        for (name, slot) in &mut self.slots {
+            if slot.launch.is_none() && !self.kept_stopped.contains(name) && chosen(slot) {
+                let earlier = both(own_stops.remove(name), replaced.clone());
+                slot.launch(shared.clone(), term.clone(), earlier);
+            }
         }
+    }
+
+    /// The same, if there is a term.
+    pub(crate) fn launch_if_leading(
+        &mut self,
+        shared: &SharedRoster,
+        chosen: impl Fn(&Slot) -> bool,
+    ) {
+        if let Some(term) = self.term.clone() {
+            self.launch(shared, &term, chosen);
+        }
+    }
+
+    /// Stops one workload, and ends when that and any earlier stop of it have.
+    pub(crate) fn halt_one(&mut self, name: &str) -> Stop {
+        drop(self.halt(Parting::Stop, |slot| slot.config.name == name));
+        all(self.stopping.iter().filter(|stopping| stopping.name == name))
     }
 
     /// Stops the chosen workloads, each after its dependents that are stopping.
@@ -93,7 +116,7 @@ impl Roster {
         let mut dependents = HashMap::<String, Vec<Stop>>::new();
         let mut halting = Vec::new();
         for (name, slot) in self.slots.iter_mut().filter(|(_, slot)| chosen(slot)) {
-            let Some(launch) = slot.launch.take() else { continue };
+            let Some(launch) = slot.take_launch() else { continue };
             launch.cancel.cancel();
             let (report, outcome) = oneshot::channel();
             let panicked =
@@ -102,7 +125,7 @@ impl Roster {
             self.stopping.push(Stopping {
                 name: name.clone(),
                 depends_on: slot.depends_on.clone(),
-
+                is_replaced: false,
                 stop,
             });
             halting.push((name.clone(), slot.workload.clone(), launch.task, report));
@@ -134,6 +157,9 @@ impl Roster {
     pub(crate) fn remove(&mut self, names: &[String]) -> Stop {
         let leaving: HashSet<_> = names.iter().collect();
         let stopped = self.halt(Parting::Stop, |slot| leaving.contains(&slot.config.name));
+        for stopping in &mut self.stopping {
+            stopping.is_replaced |= leaving.contains(&stopping.name);
+        }
         self.slots.retain(|name, _| !leaving.contains(name));
         self.replaced.send_replace(());
         stopped
@@ -144,10 +170,8 @@ impl Roster {
         let names: Vec<_> = slots.iter().map(|slot| slot.config.name.clone()).collect();
         drop(self.remove(&[removed, &names].concat()));
         self.slots.extend(names.iter().cloned().zip(slots));
-        if let Some(term) = self.term.clone() {
-            let new: HashSet<_> = names.iter().collect();
-            self.launch(shared, &term, |slot| new.contains(&slot.config.name));
-        }
+        let new: HashSet<_> = names.iter().collect();
+        self.launch_if_leading(shared, |slot| new.contains(&slot.config.name));
     }
 
     /// Ends when every stop under way has, and fails if any in this term did.
@@ -159,6 +183,7 @@ impl Roster {
     pub(crate) fn begin(&mut self, term: &Term) {
         if self.term.replace(term.clone()).is_none() {
             self.stopping.retain(|stopping| stopping.stop.clone().now_or_never().is_none());
+            self.slots.values_mut().for_each(|slot| slot.earlier_restarts = 0);
         }
     }
 
@@ -180,4 +205,11 @@ impl Roster {
 fn all<'a>(stops: impl Iterator<Item = &'a Stopping>) -> Stop {
     let outcomes = join_all(stops.map(|stopping| stopping.stop.clone()));
     outcomes.map(|outcomes| outcomes.into_iter().collect()).boxed().shared()
+}
+
+fn both(first: Option<Stop>, second: Stop) -> Stop {
+    match first {
+        Some(first) => async { first.await.and(second.await) }.boxed().shared(),
+        None => second,
+    }
 }

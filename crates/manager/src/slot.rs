@@ -18,6 +18,8 @@ pub(crate) struct Slot {
     pub(crate) depends_on: Vec<String>,
     pub(crate) workload: Arc<dyn Workload>,
     pub(crate) launch: Option<Launch>,
+    /// Restarts in this term before the present launch.
+    pub(crate) earlier_restarts: u32,
 }
 
 pub(crate) struct Launch {
@@ -36,7 +38,14 @@ enum Progress {
 
 impl Slot {
     pub(crate) fn new(source: Source, config: WorkloadConfig, workload: Arc<dyn Workload>) -> Self {
-        Self { source, depends_on: config.depends_on(), config, workload, launch: None }
+        Self {
+            source,
+            depends_on: config.depends_on(),
+            config,
+            workload,
+            launch: None,
+            earlier_restarts: 0,
+        }
     }
 
     /// Starts the workload once `earlier` has succeeded and its dependencies are ready.
@@ -50,7 +59,7 @@ impl Slot {
                 earlier.await.map_err(|error| error.to_string())?;
                 // One may fall ill while another is awaited.
                 while let Some(dependency) = depends_on.iter().find(|name| !roster.is_ready(name)) {
-                    info!(workload = %workload.name(), "waiting for {dependency:?}");
+                    info!(name: "workload.waiting", workload = %workload.name(), "waiting for {dependency:?}");
                     report.send_replace(Progress::WaitingFor(dependency.clone()));
                     roster.until_ready(dependency).await;
                 }
@@ -62,15 +71,23 @@ impl Slot {
                 None => return,
             };
             let started = started
-                .inspect_err(|error| error!(workload = %workload.name(), "not started: {error}"));
+                .inspect_err(|error| error!(name: "workload.failed", workload = %workload.name(), "not started: {error}"));
             report.send_replace(started.map_or_else(Progress::Failed, |()| Progress::Started));
         });
         self.launch = Some(Launch { cancel, task, progress });
     }
 
+    pub(crate) fn take_launch(&mut self) -> Option<Launch> {
+        self.earlier_restarts = self.status().restarts;
+        self.launch.take()
+    }
+
     pub(crate) fn status(&self) -> WorkloadStatus {
+        let progress = self.launch.as_ref().map(|launch| launch.progress.borrow().clone());
         let mut status = self.workload.status();
-        match self.launch.as_ref().map(|launch| launch.progress.borrow().clone()) {
+        let recent = if matches!(progress, Some(Progress::Started)) { status.restarts } else { 0 };
+        status.restarts = self.earlier_restarts.saturating_add(recent);
+        match progress {
             Some(Progress::Queued) if status.phase == Phase::Stopped => {
                 status.phase = Phase::Pending
             }

@@ -168,3 +168,25 @@ async fn sources_keep_to_their_own_names_and_a_refusal_changes_nothing() {
     manager.cleanup().await.unwrap();
     assert!(manager.workloads().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_workload_stays_stopped_and_its_slow_stop_holds_up_only_its_successors() {
+    let (manager, notes, term) = leading(json!({"quick": {}, "slow": {"stop": 9}}));
+    notes.take().await;
+    let (stopped, restarted) =
+        tokio::join!(manager.stop_workload("slow"), manager.restart_workload("quick"));
+    stopped.and(restarted).unwrap();
+    assert_eq!(notes.take().await, ["stop quick", "start quick", "stop slow"]);
+    assert_eq!(manager.status("quick").unwrap().restarts, 1);
+
+    manager.stop_all().await.unwrap();
+    apply(&manager, json!({"slow": {"stop": 8}})).unwrap();
+    manager.start_all(term.term());
+    assert_eq!(notes.take().await, ["stop quick"]);
+
+    manager.start_workload("slow").await.unwrap();
+    assert_eq!(notes.take().await, ["start slow"]);
+    manager.keep_stopped(["slow".to_owned()].into());
+    apply(&manager, json!({"renamed": {}})).unwrap();
+    assert_eq!(notes.take().await, ["stop slow", "start renamed"]);
+}

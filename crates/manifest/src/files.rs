@@ -63,6 +63,10 @@ pub(crate) fn read_text(file: &Path) -> Result<String, Flaw> {
     File::open(file)
         .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(&error))?;
+    decode_text(bytes)
+}
+
+pub(crate) fn decode_text(bytes: Vec<u8>) -> Result<String, Flaw> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(Flaw::whole("is larger than 16 MiB; split it into several files"));
     }

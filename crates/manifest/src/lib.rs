@@ -12,6 +12,7 @@
 mod entries;
 mod files;
 mod schema;
+mod settings;
 mod tree;
 mod yaml;
 
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub use files::files;
 pub use schema::schema;
+pub use settings::load_settings;
 use soloist_workload::{Catalog, Problem, WorkloadConfig, suggest};
 
 use crate::entries::Entry;
@@ -85,12 +87,37 @@ impl fmt::Display for Diagnostic {
 
 /// Reads files, and the manifests in folders, as one set of workloads.
 pub fn load(paths: &[impl AsRef<Path>], catalog: &Catalog) -> Result<Vec<WorkloadConfig>, Refusal> {
+    let texts = files(paths)?.into_iter().map(|file| (files::read_text(&file), file));
+    load_texts(texts, files::folder_of, catalog)
+}
+
+/// Reads a manifest that is in no file here. Errors call it `name`, and relative paths start at `folder`.
+pub fn load_text(
+    name: &str,
+    text: &str,
+    folder: &Path,
+    catalog: &Catalog,
+) -> Result<Vec<WorkloadConfig>, Refusal> {
+    let text = (files::decode_text(text.into()), name.into());
+    load_texts([text].into_iter(), |_| Some(folder.to_owned()), catalog)
+}
+
+/// A manifest file's text, in whichever encoding it was saved.
+pub fn read_text(file: &Path) -> Result<String, Refusal> {
+    files::read_text(file).map_err(|flaw| Refusal(vec![Diagnostic::new(file, flaw)]))
+}
+
+fn load_texts(
+    texts: impl Iterator<Item = (Result<String, Flaw>, PathBuf)>,
+    folder_of: impl Fn(&Path) -> Option<PathBuf>,
+    catalog: &Catalog,
+) -> Result<Vec<WorkloadConfig>, Refusal> {
     let mut diagnostics = Vec::new();
     let mut entries: Vec<(PathBuf, Entry)> = Vec::new();
     let mut all_were_read = true;
-    for file in files(paths)? {
+    for (text, file) in texts {
         let mut flaws = Vec::new();
-        match files::read_text(&file).and_then(|text| entries::read(&text, &mut flaws)) {
+        match text.and_then(|text| entries::read(&text, &mut flaws)) {
             Ok(found) => entries.extend(found.into_iter().map(|entry| (file.clone(), entry))),
             Err(fatal) => {
                 all_were_read = false;
@@ -115,7 +142,7 @@ pub fn load(paths: &[impl AsRef<Path>], catalog: &Catalog) -> Result<Vec<Workloa
         let (config, problems) = origin.1.config();
         problems.iter().for_each(|problem| report(origin, problem));
         if let Some(mut config) = config {
-            config.folder = files::folder_of(&origin.0);
+            config.folder = folder_of(&origin.0);
             origins.push(origin);
             configs.push(config);
         }

@@ -117,15 +117,15 @@ impl Supervisor {
             });
             let Some(pause) = pause else {
                 if succeeded {
-                    info!(workload = %name, "{}", end.reason);
+                    info!(name: "workload.succeeded", workload = %name, "{}", end.reason);
                 } else {
-                    error!(workload = %name, "{}", end.reason);
+                    error!(name: "workload.failed", workload = %name, "{}", end.reason);
                     self.step_down_if_asked("has failed");
                 }
                 factory.on_finish.iter().for_each(|on_finish| on_finish(end.exit_code));
                 return Ok(());
             };
-            warn!(workload = %name, "{}; restarting in {}", end.reason, Period::from(pause));
+            warn!(name: "workload.exited", workload = %name, "{}; restarting in {}", end.reason, Period::from(pause));
             if !pause.is_zero() {
                 self.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
@@ -152,7 +152,7 @@ impl Supervisor {
             Err(other) => return Ok(Some((RunEnd::new(126, other.to_string()), Duration::ZERO))),
         };
         let Definition { name, config, .. } = self.definition.as_ref();
-        info!(workload = %name, run = %run.id, "started");
+        info!(name: "workload.started", workload = %name, run = %run.id, "started");
         self.update(|status| {
             status.enter(Phase::Running);
             status.healthy = config.readiness.is_none();
@@ -172,6 +172,7 @@ impl Supervisor {
             launcher.runner.stop(&mut run).await?;
         }
         launcher.runner.cleanup(&run).await?;
+        self.update(|status| status.details.retain(|key, _| !run.details.contains_key(key)));
         Ok(match (run.end(), unhealthy) {
             (Some(end), Some(Illness { reason, last_well })) => Some((
                 RunEnd::new(end.exit_code.max(1), reason),
@@ -179,7 +180,7 @@ impl Supervisor {
             )),
             (Some(end), None) if !end.interrupted => Some((end.clone(), began.elapsed())),
             (end, _) => {
-                end.inspect(|end| info!(workload = %name, "stopped: it {}", end.reason));
+                end.inspect(|end| info!(name: "workload.stopped", workload = %name, "stopped: it {}", end.reason));
                 None
             }
         })
@@ -203,13 +204,13 @@ impl Supervisor {
         let Some(probe) = &config.readiness else { return pending().await };
         let not_ready = |reason| {
             let reason = format!("is failing its readiness probe: {reason}");
-            warn!(workload = %name, "{reason}");
+            warn!(name: "workload.not-ready", workload = %name, "{reason}");
             self.update(|status| (status.healthy, status.last_error) = (false, Some(reason)));
         };
         probe.initial_delay().await;
         loop {
             Box::pin(probe.until_passing(launcher, not_ready)).await;
-            info!(workload = %name, "ready");
+            info!(name: "workload.ready", workload = %name, "ready");
             self.update(|status| status.healthy = true);
             not_ready(Box::pin(probe.until_failing(launcher)).await.reason);
         }

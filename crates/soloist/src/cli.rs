@@ -10,6 +10,8 @@ use soloist_leader::LeaderElector;
 use soloist_lease::Group;
 use soloist_workload::Period;
 
+use crate::{endpoints, hub, keys, operate, state_dir};
+
 /// Keeps exactly one copy of a workload running across a set of machines.
 #[derive(Parser)]
 #[command(name = "soloist", version, max_term_width = 100)]
@@ -29,7 +31,17 @@ pub(crate) enum Command {
     Run(Run),
     /// Run a manifest's workloads as a singleton, and reload it when it changes
     Agent(Agent),
+    #[command(flatten)]
+    Operate(operate::Command),
+    /// Serve or use a hub, from which many groups are seen and steered
+    #[command(subcommand)]
+    Hub(hub::Command),
+    /// Make certificates, keys and tokens for the API
+    #[command(subcommand)]
+    Keys(keys::Command),
     /// Check manifests, taken together, without running anything
+    ///
+    /// With --json, prints the configs with defaults filled in.
     Validate(Validate),
     /// Print the manifest's JSON Schema
     Schema,
@@ -49,18 +61,27 @@ pub(crate) struct Run {
     /// Exit with code 75 if another holds the lease
     #[arg(long, env = "SOLOIST_NO_WAIT", value_parser = BoolishValueParser::new())]
     pub(crate) no_wait: bool,
-    #[command(flatten)]
-    pub(crate) member: Member,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     pub(crate) command: Vec<String>,
+    #[command(flatten)]
+    pub(crate) member: Member,
 }
 
 #[derive(Args)]
 pub(crate) struct Agent {
     /// A manifest, or a folder of them; may be repeated
-    #[arg(short, long = "file", env = "SOLOIST_FILE", value_name = "FILE|DIR", required = true)]
+    #[arg(
+        short,
+        long = "file",
+        env = "SOLOIST_FILE",
+        value_name = "FILE|DIR",
+        required_unless_present = "accept_config"
+    )]
     pub(crate) files: Vec<PathBuf>,
+    /// Run what a hub pushes, which lets it run anything here
+    #[arg(long, env = "SOLOIST_ACCEPT_CONFIG", value_parser = BoolishValueParser::new())]
+    pub(crate) accept_config: bool,
     /// The group; groups share nothing
     #[arg(long, env = "SOLOIST_GROUP", default_value = "default")]
     pub(crate) group: Group,
@@ -76,7 +97,13 @@ pub(crate) struct Validate {
     /// Manifests, or folders of them
     #[arg(value_name = "FILE", required = true)]
     pub(crate) files: Vec<PathBuf>,
-    /// Print the configs, with defaults filled in
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Format {
+    /// Print JSON
     #[arg(long, env = "SOLOIST_JSON", value_parser = BoolishValueParser::new())]
     pub(crate) json: bool,
 }
@@ -95,12 +122,13 @@ pub(crate) struct Member {
     /// This member's name [default: the host name]
     #[arg(long, env = "SOLOIST_ID", value_parser = id)]
     pub(crate) id: Option<String>,
-    /// Where logs and the default lease are kept [default: $XDG_STATE_HOME/soloist]
-    #[arg(long, env = "SOLOIST_STATE_DIR", value_name = "DIR")]
-    pub(crate) state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) state_dir: state_dir::Flag,
     /// How far workloads are set apart from the host
     #[arg(long, env = "SOLOIST_ISOLATION", default_value = "none", ignore_case = true)]
     pub(crate) isolation: Isolation,
+    #[command(flatten)]
+    pub(crate) endpoints: endpoints::Flags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,5 +1,4 @@
 use std::fmt::Display;
-use std::io::Write;
 use std::process::ExitCode;
 
 /// What to tell the user, and the code to exit with.
@@ -14,9 +13,19 @@ impl Failure {
         Self { message: format!("error: {cause}"), code: 2 }
     }
 
+    pub(crate) fn other(cause: impl Display) -> Self {
+        Self { code: 1, ..Self::usage(cause) }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
-        let _ = writeln!(std::io::stderr(), "{}", self.message);
+        crate::output::note(&self.message);
         ExitCode::from(self.code)
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.message.trim_start_matches("error: "))
     }
 }
 
@@ -32,17 +41,56 @@ impl From<soloist_agent::Error> for Failure {
         const EX_TEMPFAIL: u8 = 75;
         match error {
             soloist_agent::Error::Manifest(refusal) => refusal.into(),
-            soloist_agent::Error::Manager(_) | soloist_agent::Error::UnsuitableStore(_) => {
-                Self::usage(error)
-            }
+            soloist_agent::Error::Manager(_)
+            | soloist_agent::Error::PushedConfig(..)
+            | soloist_agent::Error::UnsuitableStore(_) => Self::usage(error),
             soloist_agent::Error::Held(_) => Self { message: error.to_string(), code: EX_TEMPFAIL },
-            _ => Self { code: 1, ..Self::usage(error) },
+            _ => Self::other(error),
         }
     }
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self { code: 1, ..Self::usage(error) }
+        Self::other(error)
+    }
+}
+
+impl From<soloist_transport::Error> for Failure {
+    fn from(error: soloist_transport::Error) -> Self {
+        let way_out = match error {
+            soloist_transport::Error::NoAuthentication(_) => {
+                "; add --api-jwt-file or --api-mtls (`soloist keys create` makes the files), or allow it with --api-insecure-no-auth"
+            }
+            soloist_transport::Error::Plaintext(_) => {
+                "; use TLS (`soloist keys create` makes the files), or allow it with --insecure-plaintext"
+            }
+            _ => "",
+        };
+        Self::usage(format!("{error}{way_out}"))
+    }
+}
+
+impl From<soloist_hub::Error> for Failure {
+    fn from(error: soloist_hub::Error) -> Self {
+        match error {
+            soloist_hub::Error::AgentList(refusal) => refusal.into(),
+            soloist_hub::Error::Transport(error) => {
+                Self::usage(format!("in the list of agents, {error}"))
+            }
+            _ => Self::usage(error),
+        }
+    }
+}
+
+impl From<tonic::Status> for Failure {
+    fn from(status: tonic::Status) -> Self {
+        match status.code() {
+            tonic::Code::InvalidArgument | tonic::Code::NotFound => Self::usage(status.message()),
+            tonic::Code::Unimplemented => Self::usage(
+                "the server has no such call; check --address: a hub takes operators at its --api-listen, and an agent has no `hub` commands",
+            ),
+            _ => Self::other(status.message()),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use soloist_guard::{Guard, GuardOptions};
-use soloist_lease::{BootTime, Holder};
+use soloist_lease::{BootTime, Holder, StoreError};
 
 use crate::cli::Isolation;
 use crate::failure::Failure;
@@ -45,13 +45,11 @@ pub(crate) fn serve() -> Result<ExitCode, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let released = runtime.block_on(async {
         let store = store.open().await?;
-        soloist_leader::release(
-            store.as_ref(),
-            &holder,
-            orphaned.token,
-            BootTime::now() + TIME_TO_RELEASE,
-        )
-        .await
+        let by = BootTime::now() + TIME_TO_RELEASE;
+        soloist_leader::release(store.as_ref(), &holder, orphaned.token, by).await?;
+        // If that fails, the next leader does it.
+        let _ = soloist_agent::forget_member(store.as_ref(), &holder, by).await;
+        Ok::<_, StoreError>(())
     });
     runtime.shutdown_background();
     let left = |error| {
@@ -59,5 +57,5 @@ pub(crate) fn serve() -> Result<ExitCode, Failure> {
             "the agent died and its workloads are gone, but its lease is left to expire: {error}"
         ))
     };
-    released.map(|_| ExitCode::SUCCESS).map_err(left)
+    released.map(|()| ExitCode::SUCCESS).map_err(left)
 }

@@ -5,36 +5,75 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
+use soloist_agent::{ApiOptions, Events};
 use soloist_logs::Diagnostics;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
 
 use crate::cli::{LogFormat, LogLevel, Logging};
 
-pub(crate) fn start(flags: &Logging) -> io::Result<Arc<Diagnostics>> {
-    let level = match flags.log_level {
-        LogLevel::Off => LevelFilter::OFF,
-        LogLevel::Error => LevelFilter::ERROR,
-        LogLevel::Warn => LevelFilter::WARN,
-        LogLevel::Info => LevelFilter::INFO,
-        LogLevel::Debug => LevelFilter::DEBUG,
-        LogLevel::Trace => LevelFilter::TRACE,
-    };
-    let queue = Arc::new(Diagnostics::start(unlocked(io::stderr())?)?);
-    let layer = tracing_subscriber::fmt::layer().with_writer(queue.clone()).with_target(false);
-    let layer = match flags.log_format {
-        LogFormat::Text => layer
-            .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-            .boxed(),
-        LogFormat::Json => layer.json().flatten_event(true).boxed(),
-    };
-    // Libraries stay silent: they repeat themselves at every retry, and may log credentials.
-    tracing_subscriber::registry()
-        .with(layer)
-        .with(Targets::new().with_target("soloist", level))
-        .init();
-    Ok(queue)
+/// Other libraries stay silent: they repeat themselves at every retry, and may log credentials.
+const OWN: &[&str] = &["soloist"];
+const GRPC: &[&str] = &[soloist_transport::LOG_TARGET, "tonic", "h2"];
+
+pub(crate) struct Log {
+    queue: Arc<Diagnostics>,
+    events: Events,
+    levels: reload::Handle<Targets, Registry>,
+}
+
+impl From<LogLevel> for LevelFilter {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Off => Self::OFF,
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+            LogLevel::Trace => Self::TRACE,
+        }
+    }
+}
+
+impl Log {
+    pub(crate) fn start(flags: &Logging) -> io::Result<Self> {
+        let queue = Arc::new(Diagnostics::start(unlocked(io::stderr())?)?);
+        let layer = tracing_subscriber::fmt::layer().with_writer(queue.clone()).with_target(false);
+        let layer = match flags.log_format {
+            LogFormat::Text => layer
+                .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+                .boxed(),
+            LogFormat::Json => layer.json().flatten_event(true).boxed(),
+        };
+        let (filter, levels) =
+            reload::Layer::new(with_level(Targets::new(), OWN, flags.log_level.into()));
+        let events = Events::default();
+        tracing_subscriber::registry().with(layer.with_filter(filter)).with(events.layer()).init();
+        Ok(Self { queue, events, levels })
+    }
+
+    /// Has an API serve this log's events, and set its levels.
+    pub(crate) fn offer_to(&self, api: ApiOptions) -> ApiOptions {
+        let setter = |targets| {
+            let levels = self.levels.clone();
+            move |level| {
+                drop(levels.modify(|filter| *filter = with_level(filter.clone(), targets, level)))
+            }
+        };
+        api.events(self.events.clone()).log_levels(setter(OWN), setter(GRPC))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.queue.finish();
+    }
+}
+
+fn with_level(filter: Targets, targets: &[&str], level: LevelFilter) -> Targets {
+    filter.with_targets(targets.iter().map(|target| (*target, level)))
 }
 
 /// A standard stream without its lock, which a stalled write would keep.

@@ -1,12 +1,19 @@
 //! The `soloist` command: flags, composition, and the order of start-up and shutdown.
 
 mod cli;
+mod client;
+mod endpoints;
 mod failure;
 mod guard;
+mod hub;
+mod keys;
 mod logging;
 mod member;
 mod offline;
+mod operate;
+mod output;
 mod signals;
+mod state_dir;
 mod store;
 mod terminal;
 
@@ -15,16 +22,30 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::cli::{Cli, Command};
+use crate::failure::Failure;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
         Command::Run(run) => member::run(run, &cli.logging),
         Command::Agent(agent) => member::agent(agent, &cli.logging),
+        Command::Operate(command) => operate::run(command),
+        Command::Hub(command) => hub::run(command, &cli.logging),
+        Command::Keys(command) => keys::run(command),
         Command::Validate(validate) => offline::validate(&validate),
         Command::Schema => offline::schema(),
         Command::Completions { shell } => offline::completions(shell),
         Command::Guard => guard::serve(),
     };
-    outcome.unwrap_or_else(failure::Failure::report)
+    outcome.unwrap_or_else(Failure::report)
+}
+
+/// Runs a command's work. The workers keep connections alive while it waits to print.
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A read of a hung disk must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }

@@ -1,11 +1,10 @@
 //! `run` and `agent`: puts a member of a group together, runs it, and takes it apart.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
-use soloist_agent::{Agent, ManifestFiles, Reloader};
+use soloist_agent::{About, Agent, ApiOptions, ManifestFiles, PushedConfig, Reloader};
 use soloist_guard::Guard;
 use soloist_leader::{CancellationToken, LeaderElector};
 use soloist_lease::Group;
@@ -17,6 +16,7 @@ use soloist_runner_exec::ExecRunner;
 use soloist_workload::{Catalog, WorkloadConfig};
 
 use crate::failure::Failure;
+use crate::logging::Log;
 use crate::signals::Signals;
 use crate::store::Store;
 use crate::terminal::Terminal;
@@ -35,7 +35,7 @@ pub(crate) fn catalog(processes: ProcessFactory) -> Catalog {
 }
 
 pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, Failure> {
-    as_member(&flags.member, &flags.name, logging, async |member, elector| {
+    as_member(&flags.member, &flags.name, logging, async |member, elector, api| {
         let finished = Arc::new(OnceLock::new());
         let (code, shutdown) = (finished.clone(), member.shutdown.clone());
         let processes =
@@ -49,7 +49,9 @@ pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, F
             .add_workload(WorkloadConfig::new("process", flags.name.as_str(), config))
             .map_err(Failure::usage)?;
 
-        let agent = Agent::new(elector, manager, member.guard.clone()).stand_by(!flags.no_wait);
+        let agent = Agent::new(flags.name.clone(), elector, manager, member.guard.clone())
+            .api(api)
+            .stand_by(!flags.no_wait);
         let terminal = Terminal::save();
         let outcome = member.serve(agent, None).await;
         terminal.filter(|_| finished.get().is_none()).inspect(|terminal| terminal.restore());
@@ -58,8 +60,17 @@ pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, F
 }
 
 pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCode, Failure> {
-    as_member(&flags.member, &flags.group, logging, async |member, elector| {
-        let folder = state_dir(&flags.member)?.join("logs").join(flags.group.as_str());
+    if flags.accept_config && !flags.member.endpoints.can_meet_a_hub() {
+        return Err(Failure::usage(
+            "no hub could reach this agent to push a config; add --hub-address or --api-listen",
+        ));
+    }
+    if flags.files.is_empty() && !flags.accept_config {
+        return Err(Failure::usage("there is nothing to run; add -f FILE or --accept-config"));
+    }
+    as_member(&flags.member, &flags.group, logging, async |member, elector, api| {
+        let state_dir = flags.member.state_dir.root()?;
+        let folder = state_dir.join("logs").join(flags.group.as_str());
         let logs = Logs::start(logging::unlocked(std::io::stdout())?, &folder, flags.log_max_size)
             .map_err(|error| {
                 Failure::usage(format!(
@@ -70,17 +81,26 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
         let logs = Arc::new(logs);
         let manager =
             Manager::new(catalog(member.processes.clone().stdio(Stdio::Forwarded(logs.clone()))));
-        let files = tokio::select! {
-            files = ManifestFiles::load(flags.files.clone(), &manager) => files?,
-            _ = member.signals.next_stop() => return Ok(ExitCode::SUCCESS),
-        };
-
-        let reloader = files.reloader();
-        let outcome = member
-            .serve(Agent::new(elector, manager, member.guard.clone()).follow(files), Some(reloader))
-            .await;
-        logs.finish();
-        outcome
+        let mut agent =
+            Agent::new(flags.group.clone(), elector, manager.clone(), member.guard.clone())
+                .api(api.logs(logs));
+        let mut reloader = None;
+        if !flags.files.is_empty() {
+            let files = tokio::select! {
+                files = ManifestFiles::load(flags.files.clone(), &manager) => files?,
+                _ = member.signals.next_stop() => return Ok(ExitCode::SUCCESS),
+            };
+            reloader = Some(files.reloader());
+            agent = agent.follow(files);
+        } else {
+            member.signals.ignore_hangups();
+        }
+        if flags.accept_config {
+            let file = state_dir.join("pushed").join(format!("{}.json", flags.group));
+            agent =
+                agent.accept_config(PushedConfig::open(file, std::env::current_dir()?, &manager)?);
+        }
+        member.serve(agent, reloader).await
     })
 }
 
@@ -96,45 +116,37 @@ fn as_member(
     flags: &cli::Member,
     group: &Group,
     logging: &cli::Logging,
-    body: impl AsyncFnOnce(&mut Member, LeaderElector) -> Result<ExitCode, Failure>,
+    body: impl AsyncFnOnce(&mut Member, LeaderElector, ApiOptions) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
-    let log = logging::start(logging)?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        let (mut member, elector) = Member::assemble(flags, group).await?;
-        let outcome = body(&mut member, elector).await;
+    let log = Log::start(logging)?;
+    crate::block_on(async {
+        let (mut member, elector, api) = Member::assemble(flags, group).await?;
+        let outcome = body(&mut member, elector, log.offer_to(api.about(about()))).await;
         member.guard.shut_down().await;
         outcome
-    });
-    // A read of a hung disk must not hold up the exit.
-    runtime.shutdown_background();
-    log.finish();
-    outcome
+    })
 }
 
 impl Member {
     async fn assemble(
         flags: &cli::Member,
         group: &Group,
-    ) -> Result<(Self, LeaderElector), Failure> {
+    ) -> Result<(Self, LeaderElector, ApiOptions), Failure> {
         // First, since as PID 1 a signal that has no handler is lost.
         let signals = Signals::listen()?;
-        let store = Store::choose(&flags.store, group, || state_dir(flags))?;
-        let id = flags
-            .id
-            .clone()
-            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        let store = Store::choose(&flags.store, group, || flags.state_dir.root())?;
+        let id = flags.id.clone().unwrap_or_else(host_name);
         let elector = LeaderElector::new(store.open().await.map_err(Failure::usage)?, id)
             .lease_duration(flags.lease_duration);
+        let (api, elector) = flags.endpoints.open(group, elector, &flags.state_dir).await?;
         let guard = guard::start(store, elector.holder().clone(), flags.isolation).await?;
 
         let exec = ExecRunner::new(guard.clone())
-            .secrets_fallback(state_dir(flags).unwrap_or(std::env::temp_dir()));
+            .secrets_fallback(flags.state_dir.root().unwrap_or(std::env::temp_dir()));
         let processes = ProcessFactory::new(Arc::new(runners(exec)))
             .default_grace(flags.grace.get())
             .default_cool_down(flags.lease_duration);
-        Ok((Self { signals, shutdown: CancellationToken::new(), guard, processes }, elector))
+        Ok((Self { signals, shutdown: CancellationToken::new(), guard, processes }, elector, api))
     }
 
     async fn serve(
@@ -153,17 +165,19 @@ impl Member {
     }
 }
 
-fn state_dir(flags: &cli::Member) -> Result<PathBuf, Failure> {
-    let from =
-        |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let home = || {
-        std::env::home_dir().filter(|home| home.is_absolute()).map(|home| home.join(".local/state"))
-    };
-    let chosen = flags
-        .state_dir
-        .clone()
-        .or_else(|| Some(from("XDG_STATE_HOME").or_else(home)?.join("soloist")));
-    let chosen = chosen
-        .ok_or_else(|| Failure::usage("this user has no home folder; choose a --state-dir"))?;
-    Ok(std::path::absolute(chosen)?)
+fn about() -> About {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let in_a_pod = variable("KUBERNETES_SERVICE_HOST");
+    let own_namespace =
+        || std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok();
+    let mut about = About::default();
+    (about.version, about.commit) =
+        (env!("CARGO_PKG_VERSION").to_owned(), env!("BUILT_FROM").to_owned());
+    about.pod = variable("POD_NAME").or(in_a_pod.as_ref().map(|_| host_name()));
+    about.namespace = variable("POD_NAMESPACE").or(in_a_pod.and_then(|_| own_namespace()));
+    about
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -1,6 +1,5 @@
 //! The commands that run nothing.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -12,11 +11,12 @@ use soloist_workload::Catalog;
 use crate::cli::{Cli, Validate};
 use crate::failure::Failure;
 use crate::member;
+use crate::output::print;
 
 pub(crate) fn validate(flags: &Validate) -> Result<ExitCode, Failure> {
     let configs = soloist_manifest::load(&flags.files, &catalog())?;
     match configs.len() {
-        _ if flags.json => print(format!("{:#}\n", serde_json::json!(configs))),
+        _ if flags.format.json => print(format!("{:#}\n", serde_json::json!(configs))),
         1 => print("ok: 1 workload\n"),
         count => print(format!("ok: {count} workloads\n")),
     }
@@ -45,11 +45,4 @@ fn catalog() -> Catalog {
         Err(Error::Unavailable("this command runs nothing".into()))
     });
     member::catalog(ProcessFactory::new(Arc::new(member::runners(exec))))
-}
-
-fn print(data: impl AsRef<[u8]>) -> Result<ExitCode, Failure> {
-    match io::stdout().write_all(data.as_ref()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -12,18 +12,22 @@ pub(crate) struct Signals {
     terminate: Signal,
     interrupt: Signal,
     hangup: Signal,
-    under_nohup: bool,
+    ignores_hangups: bool,
 }
 
 impl Signals {
     pub(crate) fn listen() -> io::Result<Self> {
-        let under_nohup = is_hangup_ignored();
+        let ignores_hangups = is_hangup_ignored();
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             hangup: signal(SignalKind::hangup())?,
-            under_nohup,
+            ignores_hangups,
         })
+    }
+
+    pub(crate) fn ignore_hangups(&mut self) {
+        self.ignores_hangups = true;
     }
 
     /// Waits for SIGTERM or SIGINT.
@@ -46,7 +50,7 @@ impl Signals {
                 _ = self.hangup.recv() => {
                     match &reloader {
                         Some(reloader) => reloader.reload(),
-                        None if self.under_nohup => {}
+                        None if self.ignores_hangups => {}
                         None => shutdown.cancel(),
                     }
                     continue;

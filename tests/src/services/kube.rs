@@ -10,13 +10,13 @@ use serde_json::json;
 use super::{Daemon, Service, free_port};
 
 /// One of the programs that `cargo xtask setup` installs, or else the one on the `PATH`.
-pub fn kube_program(name: &str) -> PathBuf {
+pub fn conda_program(name: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let on_path =
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
-    let folders = cache.map(|cache| cache.join("soloist/k8s/bin")).into_iter().chain(on_path);
+    let folders = cache.map(|cache| cache.join("soloist/conda/bin")).into_iter().chain(on_path);
     folders.map(|folder| folder.join(name)).find(|path| path.exists()).unwrap_or(name.into())
 }
 
@@ -41,7 +41,7 @@ pub(super) fn start(service: &Service) -> Vec<Daemon> {
     let programs = [("etcd", etcd), ("kube-apiserver", api)];
     programs
         .map(|(name, arguments)| {
-            service.daemon(service.command(kube_program(name), &arguments), Signal::SIGKILL)
+            service.daemon(service.command(conda_program(name), &arguments), Signal::SIGKILL)
         })
         .into()
 }
@@ -51,7 +51,7 @@ pub(super) fn client(service: &Service, words: &str) -> Command {
         "--server https://127.0.0.1:{} --certificate-authority ca.crt --token admin",
         service.port
     );
-    service.command(kube_program("kubectl"), &format!("{login} {words}"))
+    service.command(conda_program("kubectl"), &format!("{login} {words}"))
 }
 
 impl Service {

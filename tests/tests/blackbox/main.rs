@@ -2,8 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "tests")]
 
+mod credentials;
 mod faults;
 mod hosts;
+mod hub;
+mod operate;
 mod output;
 mod process;
 mod reload;
@@ -16,6 +19,11 @@ use serde_json::{Value, json};
 fn processes(configs: Value) -> String {
     let entry = |(name, config)| json!({"type": "process", "name": name, "config": config});
     Value::from_iter(configs.as_object().unwrap().iter().map(entry)).to_string()
+}
+
+/// Runs a test's calls of the API.
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 /// Makes a test on this store of each of these functions in the parent module.

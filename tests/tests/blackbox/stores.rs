@@ -14,7 +14,7 @@ const PASSWORD: &str = "s3cr3t/p@ss";
 
 fn conforms<S: LeaseStore + 'static>(mut open: impl AsyncFnMut(&Group) -> S) {
     let suite = soloist_lease::conformance::check(async |group| Arc::new(open(&group).await) as _);
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(suite);
+    crate::block_on(suite);
 }
 
 /// Starts the witness under `soloist run`, with these variables on top of the scene's.
@@ -195,6 +195,55 @@ fn takeover_needs_no_watch(
     assert_eq!(scene.nth_start(2).leader, "b");
 }
 
+fn a_stop_and_the_members_are_kept_in_the_store(store: Store) {
+    let scene = Scene::on(Service::shared(store));
+    let leader = contender(&scene, "a", &[]);
+    scene.nth_start(1);
+    let standby = contender(&scene, "b", &[]);
+    scene.until("status", |status| status["members"][1]["id"] == "b");
+    scene.ok(&format!("stop {}", scene.group()));
+    leader.signal(Signal::SIGKILL);
+    standby.until_logged("an operator has stopped it");
+    scene.until("status", |status| status["members"].as_array().unwrap().len() == 1);
+    assert_eq!(scene.starts().len(), 1);
+    scene.ok(&format!("start {}", scene.group()));
+    assert_eq!(scene.nth_start(2).leader, "b");
+}
+
+fn a_hold_rides_out_five_leases_of_outage(store: Store) {
+    let scene = Scene::on(Service::shared(store));
+    let links = [scene.link(), scene.link()];
+    let start = |id, link| {
+        let mut command =
+            scene.soloist(id, &format!("run {} --lease-duration 2s -- ./witness .", scene.group()));
+        scene.start(id, scene.through(link, &mut command))
+    };
+    let leader = start("a", &links[0]);
+    let copy = scene.nth_start(1);
+    let standby = start("b", &links[1]);
+    standby.until_logged("standing by");
+    scene.ok("hold --for 1h");
+
+    // In the second half the standby is back first, and must wait.
+    links.iter().for_each(|link| link.set(|_, _| Fate::Vanish));
+    for link in links.iter().rev() {
+        std::thread::sleep(Duration::from_secs(5));
+        let status = scene.json("status");
+        assert!(
+            status["heldUntil"].is_string()
+                && status["warnings"].to_string().contains("did not answer"),
+            "{status}"
+        );
+        link.heal();
+    }
+    leader.until_logged("works again");
+    assert_eq!(scene.sightings(), [copy]);
+
+    scene.ok("hold --for 0");
+    leader.signal(Signal::SIGSTOP);
+    assert_eq!(scene.nth_start(2).leader, "b");
+}
+
 fn an_unreachable_store_is_named_once(store: Store) {
     let scene = Scene::on(Service::shared(store));
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -212,13 +261,13 @@ fn an_unreachable_store_is_named_once(store: Store) {
 }
 
 mod on_file {
-    crate::tests_on!(File: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap);
+    crate::tests_on!(File: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap a_stop_and_the_members_are_kept_in_the_store);
 }
 
 /// The tests that are the same on every store that is reached over a network.
 macro_rules! network_store_tests {
     ($store:ident) => {
-        crate::tests_on!($store: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap a_leader_that_is_cut_off_is_replaced one_copy_comes_back_after_each_of_ten_outages an_unreachable_store_is_named_once);
+        crate::tests_on!($store: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap a_leader_that_is_cut_off_is_replaced one_copy_comes_back_after_each_of_ten_outages an_unreachable_store_is_named_once a_stop_and_the_members_are_kept_in_the_store a_hold_rides_out_five_leases_of_outage);
     };
 }
 use network_store_tests;

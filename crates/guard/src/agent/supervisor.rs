@@ -70,7 +70,7 @@ impl Supervisor {
         loop {
             self.converse(&mut link).await;
             if self.leave_by.is_none() {
-                warn!("the guard has died or hung; ending its workloads and starting a new one");
+                warn!(name: "guard.replaced", "the guard has died or hung; ending its workloads and starting a new one");
             }
             if let Some(protected) = &self.protected {
                 protected.term.step_down(StepDown::because("the guard ended"));

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use soloist_lease_kube::{KubeOptions, KubeStore};
-use soloist_tests::{kube_program, wait_until};
+use soloist_tests::{conda_program, wait_until};
 
 use super::*;
 
@@ -155,7 +155,7 @@ fn a_kube_scheduler_and_soloist_share_a_lease_and_neither_takes_it_from_the_othe
     let scheduler = scene.start(
         "scheduler",
         scene
-            .command("scheduler", kube_program("kube-scheduler"))
+            .command("scheduler", conda_program("kube-scheduler"))
             .args(arguments.split_whitespace()),
     );
     wait_until("the scheduler to campaign", || {

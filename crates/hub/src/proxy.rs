@@ -1,0 +1,76 @@
+//! Passes an operator's calls on to a member, unread, so that it carries calls that are newer than it is.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use http::{Request, Response};
+use soloist_transport::v1::agent_server::SERVICE_NAME;
+use soloist_transport::{Client, GROUP_HEADER, MEMBER_HEADER, Retry};
+use tonic::Status;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tower::Service;
+
+use crate::State;
+use crate::operators::authorize;
+
+/// All that goes on. Above all, the operator's credential does not.
+const HEADERS: [&str; 3] = ["content-type", "te", "grpc-timeout"];
+
+#[derive(Clone)]
+pub(crate) struct Proxy(pub(crate) Arc<State>);
+
+impl NamedService for Proxy {
+    const NAME: &'static str = SERVICE_NAME;
+}
+
+impl Proxy {
+    fn route(&self, request: &Request<Body>) -> Result<Client, Status> {
+        let header = |name| request.headers().get(name).map(|value| value.as_bytes());
+        let group = String::from_utf8_lossy(header(GROUP_HEADER).unwrap_or(b"default"));
+        authorize(request.extensions(), Some(&group))?;
+        let State { roll, tokens, .. } = self.0.as_ref();
+        if let Some(member) = roll.choose(&group, header(MEMBER_HEADER)) {
+            return Ok(member.client.clone());
+        }
+        let advice = "see `soloist hub agents`";
+        Err(match roll.unreachable(Some(&group)).first() {
+            _ if roll.choose(&group, None).is_some() => {
+                Status::not_found(format!("the hub has no such member of `{group}`; {advice}"))
+            }
+            Some(listed) => Retry::Untried
+                .error(format!("no member of `{group}` is connected to the hub: {}", listed.error)),
+            None if tokens.list(Some(&group)).is_empty() => Status::not_found(format!(
+                "the hub knows no group `{group:.63}`; check --group, and {advice}"
+            )),
+            None => Retry::Untried.error(format!("no member of `{group}` is connected to the hub")),
+        })
+    }
+}
+
+impl Service<Request<Body>> for Proxy {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        match self.route(&request) {
+            Ok(mut member) => {
+                let given = std::mem::take(request.headers_mut());
+                let kept = given.iter().filter(|(name, _)| HEADERS.contains(&name.as_str()));
+                request
+                    .headers_mut()
+                    .extend(kept.map(|(name, value)| (name.clone(), value.clone())));
+                member.call(request)
+            }
+            Err(refusal) => ready(Ok(refusal.into_http())).boxed(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Who is connected, and which of them a call goes to.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use soloist_transport::{Client, message, v1};
+use tokio::sync::watch;
+
+use crate::delivery::Answer;
+
+/// One connection to a member.
+pub(crate) struct Connection {
+    pub(crate) agent_id: String,
+    pub(crate) introduction: v1::Introduction,
+    pub(crate) presence: watch::Receiver<v1::Presence>,
+    /// Its answer to the latest push that it has seen. It closes with the connection.
+    pub(crate) answer: watch::Receiver<Option<Answer>>,
+    pub(crate) client: Client,
+    pub(crate) dialled_by: &'static str,
+    pub(crate) address: String,
+    pub(crate) connected_at: SystemTime,
+}
+
+impl Connection {
+    pub(crate) fn shown(&self) -> v1::ConnectedAgent {
+        let mut member = self.introduction.clone();
+        member.presence = Some(self.presence.borrow().clone());
+        message!(ConnectedAgent {
+            agent_id: &self.agent_id,
+            member,
+            dialled_by: self.dialled_by,
+            address: &self.address,
+            connected_at: Some(self.connected_at.into())
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Roll {
+    /// By group, oldest first.
+    groups: Mutex<BTreeMap<String, Vec<Arc<Connection>>>>,
+    /// Why the hub cannot reach a listed agent, by group and address.
+    unreachable: Mutex<BTreeMap<(String, String), String>>,
+}
+
+/// Keeps a connection on the roll.
+pub(crate) struct Seat<'a>(&'a Roll, Arc<Connection>);
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let (mut groups, group) = (lock(&self.0.groups), &self.1.introduction.group);
+        let connections = groups.entry(group.clone()).or_default();
+        connections.retain(|other| !Arc::ptr_eq(other, &self.1));
+        if connections.is_empty() {
+            groups.remove(group);
+        }
+    }
+}
+
+impl Roll {
+    pub(crate) fn seat(&self, connection: Arc<Connection>) -> Seat<'_> {
+        lock(&self.groups)
+            .entry(connection.introduction.group.clone())
+            .or_default()
+            .push(connection.clone());
+        Seat(self, connection)
+    }
+
+    /// The members of a group or of all. One that has reconnected counts by its newest connection.
+    pub(crate) fn members(&self, group: Option<&str>) -> Vec<Arc<Connection>> {
+        let mut members: Vec<_> = match group {
+            Some(group) => lock(&self.groups).get(group).cloned().unwrap_or_default(),
+            None => lock(&self.groups).values().flatten().cloned().collect(),
+        };
+        members.reverse();
+        let mut seen = HashSet::new();
+        members.retain(|member| seen.insert(member.agent_id.clone()));
+        members.sort_by(|a, b| {
+            (&a.introduction.group, &a.introduction.id)
+                .cmp(&(&b.introduction.group, &b.introduction.id))
+        });
+        members
+    }
+
+    /// The leader of the newest term, or else a standby that knows of it.
+    pub(crate) fn choose(&self, group: &str, member: Option<&[u8]>) -> Option<Arc<Connection>> {
+        let groups = lock(&self.groups);
+        let is_wanted = |connection: &&Arc<Connection>| {
+            member.is_none_or(|id| {
+                [&connection.introduction.id, &connection.agent_id]
+                    .iter()
+                    .any(|own| own.as_bytes() == id)
+            })
+        };
+        let rank = |connection: &&Arc<Connection>| {
+            let presence = connection.presence.borrow();
+            (presence.token, presence.role == "leader")
+        };
+        groups.get(group)?.iter().filter(is_wanted).max_by_key(rank).cloned()
+    }
+
+    /// Notes why a listed agent is not connected, or with `None` forgets it. Says whether that is news.
+    pub(crate) fn note_unreachable(&self, group: &str, address: &str, error: Option<&str>) -> bool {
+        let (mut unreachable, key) =
+            (lock(&self.unreachable), (group.to_owned(), address.to_owned()));
+        let earlier = match error {
+            Some(error) => unreachable.insert(key, error.to_owned()),
+            None => unreachable.remove(&key),
+        };
+        earlier.as_deref() != error
+    }
+
+    pub(crate) fn unreachable(&self, group: Option<&str>) -> Vec<v1::UnreachableAgent> {
+        let unreachable = lock(&self.unreachable);
+        let wanted =
+            unreachable.iter().filter(|((own, _), _)| group.is_none_or(|group| own == group));
+        wanted
+            .map(|((group, address), error)| message!(UnreachableAgent { group, address, error }))
+            .collect()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

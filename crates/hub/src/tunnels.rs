@@ -1,0 +1,63 @@
+//! Agents that dial the hub.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use soloist_transport::v1::Frame;
+use soloist_transport::v1::tunnel_server::Tunnel;
+use soloist_transport::{Caller, GROUP_HEADER, tunnel};
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status, Streaming};
+use tracing::info;
+
+use crate::State;
+use crate::session::Session;
+
+pub(crate) struct Tunnels(pub(crate) Arc<State>);
+
+#[async_trait]
+impl Tunnel for Tunnels {
+    async fn open(
+        &self,
+        request: Request<Streaming<Frame>>,
+    ) -> Result<Response<BoxStream<Frame>>, Status> {
+        let text = |name| {
+            request.metadata().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        };
+        let secret = text("authorization").rsplit(' ').next().unwrap_or_default();
+        let token = self.0.tokens.find(secret).map_err(|reason| {
+            Status::unauthenticated(format!("the hub refused the call: {reason}"))
+        })?;
+        let group = text(GROUP_HEADER).to_owned();
+        if token.group != group {
+            return Err(Status::permission_denied(format!(
+                "the hub refused the call: the token is for another group; make one with `soloist hub token create --group {group:.63}`"
+            )));
+        }
+        let address = request
+            .extensions()
+            .get::<Caller>()
+            .map(|caller| caller.address.to_string())
+            .unwrap_or_default();
+        let (client, frames) = tunnel::accept(
+            &format!("the member of `{group}` that dialled the hub from {address}"),
+            request.into_inner(),
+        );
+        let (session, hub) =
+            (Session { client, group, dialled_by: "agent", address }, self.0.clone());
+        // A task of its own, as the frames are not polled while the agent takes none.
+        let ended = tokio::spawn(async move {
+            tokio::select! {
+                outcome = session.attend(&hub) => outcome.err(),
+                () = hub.closing.cancelled() => Some(Status::unavailable("the hub is shutting down")),
+                reason = token.lapsed() => {
+                    info!(group = %token.group, token = %token.id, "dropping an agent, as {reason}");
+                    Some(Status::unauthenticated(format!("the hub has hung up: {reason}")))
+                }
+            }
+        });
+        let reason = stream::once(ended).filter_map(async |ended| ended.ok().flatten().map(Err));
+        Ok(Response::new(frames.map(Ok).chain(reason).boxed()))
+    }
+}

@@ -1,0 +1,100 @@
+//! `soloist hub serve`: puts a hub together, and runs it.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use soloist_hub::{AgentList, Hub};
+use soloist_leader::CancellationToken;
+use soloist_transport::{Address, Audience, ListenerOptions};
+use tracing::info;
+
+use crate::cli::Logging;
+use crate::failure::Failure;
+use crate::logging::Log;
+use crate::signals::Signals;
+use crate::{endpoints, state_dir};
+
+const MOST_AGENTS: usize = 20_000;
+const MOST_OPERATORS: usize = 1000;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Where agents dial the hub, as HOST:PORT or unix:PATH
+    #[arg(long, env = "SOLOIST_LISTEN", value_name = "ADDR")]
+    listen: Option<Address>,
+    /// The TLS certificate for --listen
+    #[arg(long, env = "SOLOIST_TLS_CERT_FILE", value_name = "FILE", requires_all = ["listen", "tls_key_file"])]
+    tls_cert_file: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, env = "SOLOIST_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// A list of agents for the hub to dial, which is read again when it changes
+    #[arg(long, env = "SOLOIST_AGENTS_FILE", value_name = "FILE")]
+    agents_file: Option<PathBuf>,
+    /// What agents are told of where the hub is [default: where it listens]
+    #[arg(long, env = "SOLOIST_EXTERNAL_URL", value_name = "URL")]
+    external_url: Option<url::Url>,
+    #[command(flatten)]
+    state_dir: state_dir::Flag,
+    #[command(flatten)]
+    api: endpoints::Api,
+}
+
+pub(super) fn run(flags: &Flags, logging: &Logging) -> Result<ExitCode, Failure> {
+    if flags.listen.is_none() && flags.agents_file.is_none() {
+        return Err(Failure::usage(
+            "no agent could meet this hub; add --listen for them to dial it, or --agents-file for it to dial them",
+        ));
+    }
+    let _log = Log::start(logging)?;
+    // Each agent takes an open file.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    crate::block_on(async {
+        let (mut signals, shutdown) = (Signals::listen()?, CancellationToken::new());
+        let running = tokio::spawn(assemble(flags).await?.run(shutdown.clone()));
+        info!("the hub is running, with its data in {}", flags.state_dir.hub()?.display());
+        signals.next_stop().await;
+        shutdown.cancel();
+        running.await.map_err(Failure::other)??;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn assemble(flags: &Flags) -> Result<Hub, Failure> {
+    let mut hub = open(&flags.state_dir).await?;
+    if let Some(listener) = flags.api.listener("the hub", Audience::hub(), MOST_OPERATORS).await? {
+        hub = hub.external_url(listener.address().to_string()).listen_to_operators(listener);
+    }
+    if let Some(address) = &flags.listen {
+        let options = ListenerOptions::new("the hub's listener for agents", address.clone())
+            .tokens(hub.agent_tokens())
+            .allow_plaintext(flags.api.insecure_plaintext)
+            .most_connections(MOST_AGENTS);
+        let listener =
+            endpoints::with_tls(options, &flags.tls_cert_file, &flags.tls_key_file).bind().await?;
+        info!(address = %listener.address(), "listening for agents");
+        hub = hub.external_url(listener.address().to_string()).listen_to_agents(listener);
+    }
+    if let Some(file) = &flags.agents_file {
+        hub = hub.dial(AgentList::load(file.clone())?);
+    }
+    Ok(flags
+        .external_url
+        .iter()
+        .fold(hub, |hub, url| hub.external_url(url.as_str().trim_end_matches('/'))))
+}
+
+async fn open(state_dir: &state_dir::Flag) -> Result<Hub, Failure> {
+    let hub = Hub::open(&state_dir.hub()?)?;
+    Ok(hub.listen_to_operators(
+        ListenerOptions::new("the hub", state_dir.hub_socket()?).bind().await?,
+    ))
+}
+
+/// Serves the hub's data on its local socket alone, until this process exits.
+pub(super) async fn for_this_command(state_dir: &state_dir::Flag) -> Result<(), Failure> {
+    tokio::spawn(open(state_dir).await?.run(CancellationToken::new()));
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! Short-lived JWTs: EdDSA for operators and hubs, and HMAC among a group's members.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{
+    Algorithm, DecodingKey, EncodingKey, Header, Validation, get_current_timestamp,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::reloading::{Content, Reloading};
+use crate::{Error, Scope, TokenCheck};
+
+const ISSUER: &str = "soloist";
+const HUB: &str = "soloist:hub";
+const GROUP_PREFIX: &str = "soloist:group:";
+pub(crate) const LONGEST_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+/// How far ahead of the checker's clock the signer's may be.
+const CLOCK_SKEW_SECS: u64 = 300;
+const SHORTEST_SECRET: usize = 32;
+/// What comes before the 32 bytes of an Ed25519 public key in DER (RFC 8410).
+const ED25519_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+
+/// Whom a JWT is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Audience(String);
+
+impl Audience {
+    /// `soloist:group:NAME`: the API of a group's members, or that group at a hub.
+    pub fn group(name: &str) -> Self {
+        Self(format!("{GROUP_PREFIX}{name}"))
+    }
+
+    /// `soloist:hub`: all of a hub.
+    pub fn hub() -> Self {
+        Self(HUB.to_owned())
+    }
+
+    /// `soloist:private:NAME`: the private API of a group's members.
+    pub fn private_api(group: &str) -> Self {
+        Self(format!("soloist:private:{group}"))
+    }
+}
+
+pub(crate) struct Signer(Algorithm, EncodingKey);
+
+impl Signer {
+    pub(crate) fn from_private_key(file: &Content) -> Result<Self, Error> {
+        let key = PrivatePkcs8KeyDer::from_pem_slice(&file.bytes).ok();
+        let signer =
+            key.map(|key| Self(Algorithm::EdDSA, EncodingKey::from_ed_der(key.secret_pkcs8_der())));
+        signer
+            .filter(|signer| signer.sign(&Audience::hub(), Duration::ZERO).is_ok())
+            .ok_or_else(|| file.refusal("is not an Ed25519 private key in PEM, such as jwt.key from `soloist keys create`"))
+    }
+
+    pub(crate) fn from_secret(file: &Content) -> Result<Self, Error> {
+        let key = EncodingKey::from_secret(secret(file)?)
+            .map_err(|error| file.refusal(error.to_string()))?;
+        Ok(Self(Algorithm::HS256, key))
+    }
+
+    pub(crate) fn sign(&self, audience: &Audience, life: Duration) -> Result<String, Error> {
+        let now = get_current_timestamp();
+        let claims =
+            json!({"iss": ISSUER, "aud": audience.0, "iat": now, "exp": now + life.as_secs()});
+        jsonwebtoken::encode(&Header::new(self.0), &claims, &self.1)
+            .map_err(|error| Error::Setting(format!("no JWT can be signed: {error}")))
+    }
+}
+
+fn secret(file: &Content) -> Result<&[u8], Error> {
+    match file.bytes.trim_ascii() {
+        // Above all, a public key would make a poor secret.
+        pem if pem.starts_with(b"-----BEGIN") => Err(file.refusal("is a PEM file, and not a shared secret such as private-api.secret from `soloist keys create`")),
+        short if short.len() < SHORTEST_SECRET => Err(file.refusal("must hold a secret of at least 32 bytes; `soloist keys create` makes one")),
+        secret => Ok(secret),
+    }
+}
+
+/// Checks JWTs of one algorithm against the keys in a file, which it follows.
+pub struct JwtCheck {
+    algorithm: Algorithm,
+    keys: Reloading<Vec<DecodingKey>>,
+    audience: Audience,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    exp: f64,
+    aud: Value,
+}
+
+impl JwtCheck {
+    /// Accepts EdDSA tokens for `audience` from any of the PEM public keys in `file`.
+    /// [`Audience::hub`] also accepts a group's token, with the [`Scope`] of that group.
+    pub fn public_keys(file: impl Into<PathBuf>, audience: Audience) -> Result<Self, Error> {
+        let keys = Reloading::new(vec![file.into()], |files| {
+            let keys = SubjectPublicKeyInfoDer::pem_slice_iter(&files[0].bytes)
+                .map(|key| key.ok()?.strip_prefix(ED25519_PREFIX).map(DecodingKey::from_ed_der));
+            keys.collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty()).ok_or_else(|| {
+                files[0].refusal("must hold Ed25519 public keys in PEM, such as jwt.pub from `soloist keys create`")
+            })
+        })?;
+        Ok(Self { algorithm: Algorithm::EdDSA, keys, audience })
+    }
+
+    /// Accepts HS256 tokens for `audience` that are made with the secret in `file`.
+    pub fn shared_secret(file: impl Into<PathBuf>, audience: Audience) -> Result<Self, Error> {
+        let keys = Reloading::new(vec![file.into()], |files| {
+            let key = DecodingKey::from_secret(secret(&files[0])?);
+            Ok(vec![key.map_err(|error| files[0].refusal(error.to_string()))?])
+        })?;
+        Ok(Self { algorithm: Algorithm::HS256, keys, audience })
+    }
+
+    fn claims(&self, token: &str) -> Result<Claims, String> {
+        let mut rules = Validation::new(self.algorithm);
+        (rules.leeway, rules.validate_nbf, rules.validate_aud) = (0, true, false);
+        rules.set_issuer(&[ISSUER]);
+        rules.set_required_spec_claims(&["exp", "iss", "aud"]);
+        for key in self.keys.current().iter() {
+            return Err(
+                match jsonwebtoken::decode(token, key, &rules).map_err(|error| error.into_kind()) {
+                    Ok(token) => return Ok(token.claims),
+                    Err(ErrorKind::InvalidSignature) => continue,
+                    Err(ErrorKind::ExpiredSignature) => {
+                        "the token has expired; make a new one, or check the clocks".to_owned()
+                    }
+                    Err(ErrorKind::ImmatureSignature) => {
+                        "the token is not valid yet; check the clocks".to_owned()
+                    }
+                    Err(ErrorKind::InvalidIssuer) => {
+                        format!("the token's issuer is not `{ISSUER}`")
+                    }
+                    Err(_) => format!(
+                        "the token is not an {:?} JWT with `iss`, `aud` and `exp`",
+                        self.algorithm
+                    ),
+                },
+            );
+        }
+        Err("the token is signed with a key that is not trusted here".to_owned())
+    }
+}
+
+impl TokenCheck for JwtCheck {
+    fn check(&self, token: &str) -> Result<Scope, String> {
+        let Claims { exp, aud } = self.claims(token)?;
+        if exp as u64 > get_current_timestamp() + LONGEST_LIFE.as_secs() + CLOCK_SKEW_SECS {
+            return Err("the token lasts for more than a day; make a shorter-lived one".to_owned());
+        }
+        let audiences = aud.as_array().map_or(std::slice::from_ref(&aud), Vec::as_slice);
+        let audiences: Vec<_> = audiences.iter().filter_map(Value::as_str).collect();
+        let groups = audiences.iter().filter_map(|audience| audience.strip_prefix(GROUP_PREFIX));
+        match groups.map(str::to_owned).collect::<Vec<_>>() {
+            _ if audiences.contains(&self.audience.0.as_str()) => Ok(Scope::Everything),
+            groups if self.audience.0 == HUB && !groups.is_empty() => Ok(Scope::Groups(groups)),
+            _ => Err(format!(
+                "the token's audience is {audiences:?}, and not `{}`; check --group",
+                self.audience.0
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_claim_is_checked_and_the_algorithm_is_fixed() {
+        let folder = tempfile::tempdir().unwrap();
+        crate::keys::create(folder.path(), &[]).unwrap();
+        let file = |name| Content::read(&folder.path().join(name)).unwrap();
+        let Signer(_, key) = Signer::from_private_key(&file("jwt.key")).unwrap();
+        let check =
+            |audience| JwtCheck::public_keys(folder.path().join("jwt.pub"), audience).unwrap();
+        let now = get_current_timestamp();
+        let claims = |name: &str, value: Value| {
+            let mut claims =
+                json!({"iss": "soloist", "aud": ["other", "soloist:group:a"], "exp": now + 600});
+            claims[name] = value;
+            claims
+        };
+        let token = |name, value| {
+            jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims(name, value), &key)
+                .unwrap()
+        };
+
+        let good = token("sub", json!("ops"));
+        assert_eq!(check(Audience::group("a")).check(&good), Ok(Scope::Everything));
+        assert_eq!(check(Audience::hub()).check(&good), Ok(Scope::Groups(vec!["a".into()])));
+
+        let public_key_as_secret = EncodingKey::from_secret(&file("jwt.pub").bytes).unwrap();
+        let hmac = jsonwebtoken::encode(
+            &Header::new(Algorithm::HS256),
+            &claims("sub", json!("")),
+            &public_key_as_secret,
+        );
+        // The header is {"alg":"none"}.
+        let unsigned = format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap());
+        let cases = [
+            (token("exp", json!(now - 1)), "expired"),
+            (token("exp", json!(now + 2 * LONGEST_LIFE.as_secs())), "more than a day"),
+            (token("nbf", json!(now + 600)), "not valid yet"),
+            (token("iss", json!("other")), "issuer"),
+            (token("aud", json!("soloist:group:ab")), "audience"),
+            (token("aud", json!("soloist:hub")), "audience"),
+            (token("exp", Value::Null), "not an EdDSA"),
+            (token("iss", Value::Null), "not an EdDSA"),
+            (hmac.unwrap(), "not an EdDSA"),
+            (unsigned, "not an EdDSA"),
+        ];
+        for (token, complaint) in cases {
+            let refusal = check(Audience::group("a")).check(&token).unwrap_err();
+            assert!(refusal.contains(complaint), "{complaint}: {refusal}");
+        }
+    }
+}

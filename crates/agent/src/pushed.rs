@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use atomic_write_file::AtomicWriteFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use soloist_leader::BoxError;
 use soloist_manager::{Changes, Manager, Source};
 use soloist_transport::v1::ApplyConfigRequest;
 use soloist_workload::WorkloadConfig;
@@ -37,7 +38,8 @@ struct Stored {
 
 impl PushedConfig {
     /// Gives `manager` what is kept in `file`, if anything. Relative paths in a pushed manifest start
-    /// at `folder`. A kept manifest that is refused is logged and left, so that a new push can mend it.
+    /// at `folder`. A kept manifest that is damaged is logged and left, so that a new push can mend it.
+    /// One that clashes with what `manager` already has is an error.
     pub fn open(file: PathBuf, folder: PathBuf, manager: &Manager) -> Result<Self, Error> {
         let made = DirBuilder::new()
             .recursive(true)
@@ -47,7 +49,11 @@ impl PushedConfig {
         made.and_then(|()| AtomicWriteFile::open(&config.file)?.discard())
             .map_err(|error| config.unwritable(error))?;
         match config.restore(manager) {
-            Ok(stored) => *config.applied() = stored,
+            Ok(Some((stored, configs))) => {
+                manager.apply(&Source::Hub, &configs)?;
+                *config.applied() = Some(stored);
+            }
+            Ok(None) => {}
             Err(reason) => {
                 error!(name: "config.refused", "the pushed config in {} cannot be used; push it again: {reason}", config.file.display());
             }
@@ -55,13 +61,16 @@ impl PushedConfig {
         Ok(config)
     }
 
-    fn restore(&self, manager: &Manager) -> Result<Option<Stored>, Box<dyn std::error::Error>> {
+    fn restore(
+        &self,
+        manager: &Manager,
+    ) -> Result<Option<(Stored, Vec<WorkloadConfig>)>, BoxError> {
         let stored = match fs::read(&self.file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => serde_json::from_slice(&bytes?)?,
         };
-        manager.apply(&Source::Hub, &self.validate(&stored, manager)?)?;
-        Ok(Some(stored))
+        let configs = self.validate(&stored, manager)?;
+        Ok(Some((stored, configs)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

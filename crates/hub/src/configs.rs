@@ -20,6 +20,9 @@ pub(crate) struct Revision {
     pub(crate) revision: u64,
     pub(crate) file_name: String,
     pub(crate) manifest: String,
+    /// Whether a member has refused it.
+    #[serde(default)]
+    refused: bool,
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
@@ -36,6 +39,13 @@ pub(crate) struct Pushes {
 }
 
 impl Pushes {
+    /// Whether the latest has been refused, and applied by nobody. An operator takes that for the end of it.
+    pub(crate) fn is_latest_rejected(&self) -> bool {
+        self.latest
+            .as_ref()
+            .is_some_and(|latest| latest.refused && !self.has_been_applied(latest.revision))
+    }
+
     pub(crate) fn has_been_applied(&self, revision: u64) -> bool {
         self.last_applied.as_ref().is_some_and(|applied| applied.revision >= revision)
     }
@@ -83,18 +93,34 @@ impl Configs {
             // With the time in it, it rises even after the hub's data is lost.
             revision = unix_ms()
                 .max(pushes.latest.as_ref().map_or(0, |latest| latest.revision.saturating_add(1)));
-            pushes.latest = Some(Revision { revision, file_name, manifest, unknown: Map::new() });
+            pushes.latest = Some(Revision {
+                revision,
+                file_name,
+                manifest,
+                refused: false,
+                unknown: Map::new(),
+            });
             true
         })?;
         Ok(revision)
     }
 
     /// This waits for the disk.
-    pub(crate) fn note_applied(&self, group: &str, applied: Revision) -> Result<(), Error> {
-        self.change(group, |pushes| {
-            let is_new = !pushes.has_been_applied(applied.revision);
-            pushes.last_applied = Some(applied);
-            is_new
+    pub(crate) fn note_answer(
+        &self,
+        group: &str,
+        push: Revision,
+        is_applied: bool,
+    ) -> Result<(), Error> {
+        self.change(group, |pushes| match pushes.latest.as_mut() {
+            Some(latest) if !is_applied => {
+                latest.revision == push.revision && !std::mem::replace(&mut latest.refused, true)
+            }
+            _ => {
+                let is_new = is_applied && !pushes.has_been_applied(push.revision);
+                pushes.last_applied = Some(push);
+                is_new
+            }
         })
     }
 

@@ -35,12 +35,22 @@ pub(crate) async fn keep_delivering(
     let mut pushes = hub.configs.watch(&to.introduction.group);
     let at_connection = latest(&pushes.borrow());
     let mut sent = None;
+    if pushes.borrow().is_latest_rejected() {
+        Courier { hub, to, pushes: &pushes, at_connection }
+            .deliver(|pushes| &pushes.last_applied)
+            .await;
+        sent = at_connection;
+    }
     while pushes.wait_for(|pushes| latest(pushes) > sent).await.is_ok() {
         let courier = Courier { hub, to, pushes: &pushes, at_connection };
         let Some(answered) = courier.deliver(|pushes| &pushes.latest).await else { break };
         // It may have missed the last good one, while it was away or busy.
         if answered.refusal.is_some()
-            && pushes.borrow().last_applied.as_ref().map(|good| good.revision) > sent
+            && pushes
+                .borrow()
+                .last_applied
+                .as_ref()
+                .is_some_and(|good| Some(good.revision) > sent && good.revision < answered.revision)
         {
             Courier { at_connection: Some(u64::MAX), ..courier }
                 .deliver(|pushes| &pushes.last_applied)
@@ -91,21 +101,21 @@ impl Courier<'_> {
                     }
                     outcome => outcome.err().map(|error| error.message().to_owned()),
                 };
-            match &refusal {
-                Some(reason) => {
-                    warn!(group = %self.to.introduction.group, id = self.to.introduction.id, revision, reason, "a member has refused a config")
-                }
-                None => self.note_applied(push).await,
+            if let Some(reason) = &refusal {
+                warn!(group = %self.to.introduction.group, id = self.to.introduction.id, revision, reason, "a member has refused a config");
             }
+            self.note_answer(push, refusal.is_none()).await;
             return Some(Answer { revision, refusal });
         }
     }
 
-    async fn note_applied(&self, push: Revision) {
+    async fn note_answer(&self, push: Revision, is_applied: bool) {
         if !self.pushes.borrow().has_been_applied(push.revision) {
             let (hub, group) = (self.hub.clone(), self.to.introduction.group.clone());
-            if let Ok(Err(error)) =
-                tokio::task::spawn_blocking(move || hub.configs.note_applied(&group, push)).await
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || {
+                hub.configs.note_answer(&group, push, is_applied)
+            })
+            .await
             {
                 error!("{error}");
             }

@@ -124,7 +124,7 @@ impl Target {
         let listing =
             Listing { hub, group: self.group.to_string(), address: self.address.to_string() };
         let Listing { hub, group, address } = &listing;
-        hub.roll.note_unreachable(group, address, Some("not tried yet"));
+        hub.roll.list(group, address, Some("not tried yet"));
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
             let began = Instant::now();
@@ -141,7 +141,7 @@ impl Target {
                 ),
                 Err(error) => error.to_string(),
             };
-            if hub.roll.note_unreachable(group, address, Some(&error)) {
+            if hub.roll.list(group, address, Some(&error)) {
                 warn!(%group, %address, error, "dialling an agent again");
             }
             if began.elapsed() > LONGEST_PAUSE {
@@ -161,7 +161,7 @@ struct Listing {
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        self.hub.roll.note_unreachable(&self.group, &self.address, None);
+        self.hub.roll.unlist(&self.group, &self.address);
     }
 }
 

@@ -82,6 +82,11 @@ impl Hub for Operators {
         for member in self.0.roll.members(Some(group.as_str())) {
             results.push(result(&member, revision, wait.then_some(by)).await);
         }
+        for v1::UnreachableAgent { address, error, .. } in
+            self.0.roll.unreachable(Some(group.as_str()))
+        {
+            results.push(message!(PushResult { id: address, outcome: "pending", reason: error }));
+        }
         Ok(message!(PushResponse { revision, results }).into())
     }
 

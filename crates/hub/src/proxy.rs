@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, TryFutureExt};
 use http::{Request, Response};
 use soloist_transport::v1::agent_server::SERVICE_NAME;
 use soloist_transport::{Client, GROUP_HEADER, MEMBER_HEADER, Retry};
@@ -43,9 +43,11 @@ impl Proxy {
             }
             Some(listed) => Retry::Untried
                 .error(format!("no member of `{group}` is connected to the hub: {}", listed.error)),
-            None if tokens.list(Some(&group)).is_empty() => Status::not_found(format!(
-                "the hub knows no group `{group:.63}`; check --group, and {advice}"
-            )),
+            None if !roll.lists(&group) && tokens.list(Some(&group)).is_empty() => {
+                Status::not_found(format!(
+                    "the hub knows no group `{group:.63}`; check --group, and {advice}"
+                ))
+            }
             None => Retry::Untried.error(format!("no member of `{group}` is connected to the hub")),
         })
     }
@@ -64,13 +66,27 @@ impl Service<Request<Body>> for Proxy {
         match self.route(&request) {
             Ok(mut member) => {
                 let given = std::mem::take(request.headers_mut());
+                let seeks_leader = !given.contains_key(MEMBER_HEADER);
                 let kept = given.iter().filter(|(name, _)| HEADERS.contains(&name.as_str()));
                 request
                     .headers_mut()
                     .extend(kept.map(|(name, value)| (name.clone(), value.clone())));
-                member.call(request)
+                member
+                    .call(request)
+                    .map_ok(move |reply| if seeks_leader { until_leader(reply) } else { reply })
+                    .boxed()
             }
             Err(refusal) => ready(Ok(refusal.into_http())).boxed(),
         }
+    }
+}
+
+/// A standby was asked only because the leader is not connected, which may soon change.
+fn until_leader(reply: Response<Body>) -> Response<Body> {
+    match Status::from_header_map(reply.headers()) {
+        Some(error) if Retry::of(&error) == Some(Retry::Elsewhere) => Retry::Untried
+            .error(format!("the leader is not connected to the hub, and {}", error.message()))
+            .into_http(),
+        _ => reply,
     }
 }

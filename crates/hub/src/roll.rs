@@ -40,8 +40,8 @@ impl Connection {
 pub(crate) struct Roll {
     /// By group, oldest first.
     groups: Mutex<BTreeMap<String, Vec<Arc<Connection>>>>,
-    /// Why the hub cannot reach a listed agent, by group and address.
-    unreachable: Mutex<BTreeMap<(String, String), String>>,
+    /// The agents that the hub dials, by group and address, and why it cannot reach them.
+    listed: Mutex<BTreeMap<(String, String), Option<String>>>,
 }
 
 /// Keeps a connection on the roll.
@@ -100,23 +100,28 @@ impl Roll {
         groups.get(group)?.iter().filter(is_wanted).max_by_key(rank).cloned()
     }
 
-    /// Notes why a listed agent is not connected, or with `None` forgets it. Says whether that is news.
-    pub(crate) fn note_unreachable(&self, group: &str, address: &str, error: Option<&str>) -> bool {
-        let (mut unreachable, key) =
-            (lock(&self.unreachable), (group.to_owned(), address.to_owned()));
-        let earlier = match error {
-            Some(error) => unreachable.insert(key, error.to_owned()),
-            None => unreachable.remove(&key),
-        };
-        earlier.as_deref() != error
+    /// Lists an agent, with why it is not connected, if it is not. Says whether that is news.
+    pub(crate) fn list(&self, group: &str, address: &str, error: Option<&str>) -> bool {
+        let earlier = lock(&self.listed)
+            .insert((group.to_owned(), address.to_owned()), error.map(str::to_owned));
+        earlier.flatten().as_deref() != error
+    }
+
+    pub(crate) fn unlist(&self, group: &str, address: &str) {
+        lock(&self.listed).remove(&(group.to_owned(), address.to_owned()));
+    }
+
+    pub(crate) fn lists(&self, group: &str) -> bool {
+        lock(&self.listed).keys().any(|(own, _)| own == group)
     }
 
     pub(crate) fn unreachable(&self, group: Option<&str>) -> Vec<v1::UnreachableAgent> {
-        let unreachable = lock(&self.unreachable);
-        let wanted =
-            unreachable.iter().filter(|((own, _), _)| group.is_none_or(|group| own == group));
+        let listed = lock(&self.listed);
+        let wanted = listed.iter().filter(|((own, _), _)| group.is_none_or(|group| own == group));
         wanted
-            .map(|((group, address), error)| message!(UnreachableAgent { group, address, error }))
+            .filter_map(|((group, address), error)| {
+                Some(message!(UnreachableAgent { group, address, error: error.as_ref()? }))
+            })
             .collect()
     }
 }

@@ -67,7 +67,9 @@ impl Session {
             connected_at: SystemTime::now(),
         });
         let seat = hub.roll.seat(connection.clone());
-        hub.roll.note_unreachable(group, address, None);
+        if self.dialled_by == "hub" {
+            hub.roll.list(group, address, None);
+        }
         let follow = async {
             while let Some(change) = changes.message().await? {
                 presence.send_replace(change);

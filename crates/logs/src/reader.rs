@@ -74,6 +74,7 @@ pub struct Reader {
     name: String,
     part: Option<Part>,
     offset: u64,
+    has_gap: bool,
 }
 
 impl Reader {
@@ -88,8 +89,15 @@ impl Reader {
         let found = position.and_then(|at| {
             Some((parts.iter().position(|part| part.inode == at.inode)?, at.offset))
         });
+        let has_gap = found.is_none() && position.is_some_and(|at| at != Position::default());
         let (index, offset) = found.unwrap_or_default();
-        Ok(Self { files, name: name.to_owned(), part: parts.into_iter().nth(index), offset })
+        Ok(Self {
+            files,
+            name: name.to_owned(),
+            part: parts.into_iter().nth(index),
+            offset,
+            has_gap,
+        })
     }
 
     /// How far it has come.
@@ -99,7 +107,7 @@ impl Reader {
 
     /// The next bytes, in whole lines where it can. There are none when it has caught up.
     pub fn read(&mut self) -> io::Result<Vec<u8>> {
-        loop {
+        while !std::mem::take(&mut self.has_gap) {
             // Listed first: once a part is seen to have a successor, nothing more is written to it.
             let (mut parts, _) = self.files.parts(&self.name)?;
             let mut bytes =
@@ -114,10 +122,9 @@ impl Reader {
                 return Ok(bytes);
             }
             self.offset = 0;
-            if self.part.replace(parts.swap_remove(next)).is_some() && own.is_none() {
-                return Ok(GAP.to_vec());
-            }
+            self.has_gap = self.part.replace(parts.swap_remove(next)).is_some() && own.is_none();
         }
+        Ok(GAP.to_vec())
     }
 }
 
@@ -176,5 +183,9 @@ mod tests {
 
         files.append("w", "\nxxx".repeat(9).as_bytes()).unwrap();
         assert!(rest(&mut early).starts_with("4\n[soloist: output may be missing"));
+        assert!(
+            rest(&mut open(Start::At(Position { inode: 1, offset: 0 })))
+                .starts_with("[soloist: output")
+        );
     }
 }

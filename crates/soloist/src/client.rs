@@ -167,8 +167,9 @@ impl Target {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let may_repeat = Retry::of(&error)
-                .is_some_and(|mark| mark == Retry::Untried || repeat != Repeat::IfUntried);
+            let may_repeat = Retry::of(&error).is_some_and(|mark| {
+                mark == Retry::Untried || (mark == Retry::Unknown && repeat != Repeat::IfUntried)
+            });
             if !may_repeat || wait.began.elapsed() >= patience {
                 return Err(error.into());
             }

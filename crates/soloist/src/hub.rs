@@ -194,6 +194,15 @@ async fn push(
             file.display()
         )));
     }
+    // Nobody would hear a refusal, and it would take the place of a good push that is still on its way.
+    if !wait {
+        soloist_manifest::load_text(
+            &file.to_string_lossy(),
+            &manifest,
+            "/".as_ref(),
+            &crate::offline::catalog(),
+        )?;
+    }
     let file_name = file.file_name().unwrap_or_default().to_string_lossy();
     let request = asking.connection.request(message!(PushRequest {
         group: group.as_str(),
@@ -204,7 +213,7 @@ async fn push(
     let reply = asking.hub(Some(group)).await?.push(request).await?.into_inner();
     asking.format.print(&reply, |reply| {
         let stored = format!(
-            "stored as revision {} of {group}; members connected: {}\n",
+            "stored as revision {} of {group}; members to send it to: {}\n",
             reply.revision,
             reply.results.len()
         );

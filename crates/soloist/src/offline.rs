@@ -40,7 +40,7 @@ pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Failu
 }
 
 /// The same types and schemes as an agent has.
-fn catalog() -> Catalog {
+pub(crate) fn catalog() -> Catalog {
     let exec = RunnerSource::lazy(|_| async {
         Err(Error::Unavailable("this command runs nothing".into()))
     });

@@ -34,10 +34,14 @@ pub fn random_secret() -> Result<String, Error> {
 /// | `private-api.secret` | for the members of one group |
 pub fn create(folder: &Path, hosts: &[String]) -> Result<Vec<PathBuf>, Error> {
     let mut folder = Folder { path: folder, made: Vec::new() };
-    if !hosts.is_empty() && folder.path.join("server.crt").exists() {
-        return Err(
-            folder.refusal("server.crt", "exists; remove it to have one made for these hosts")
-        );
+    let has = |name: &&str| folder.path.join(name).exists();
+    if let Some(orphan) =
+        ["server.crt", "client.crt"].into_iter().find(has).filter(|_| !has(&"ca.key"))
+    {
+        return Err(folder.refusal(
+            orphan,
+            "is from an authority whose ca.key is not here; restore that, or remove this too",
+        ));
     }
     if let Some(host) = hosts.iter().find(|host| {
         rustls::pki_types::ServerName::try_from(host.trim_start_matches("*.")).is_err()
@@ -75,6 +79,11 @@ pub fn create(folder: &Path, hosts: &[String]) -> Result<Vec<PathBuf>, Error> {
     }
     folder.pair("jwt.key", "jwt.pub", &PKCS_ED25519, |key| Ok(key.public_key_pem()))?;
     folder.add("private-api.secret", 0o600, &format!("{}\n", random_secret()?))?;
+    if folder.made.is_empty() && !hosts.is_empty() {
+        return Err(
+            folder.refusal("server.crt", "exists; remove it to have one made for these hosts")
+        );
+    }
     Ok(folder.made)
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use tonic::Status;
 use tonic::metadata::MetadataValue;
+use tonic::{Code, Status};
 
 const HEADER: &str = "soloist-retry";
 
@@ -13,12 +13,17 @@ pub enum Retry {
     Untried,
     /// The call may have had its effect.
     Unknown,
+    /// The call has had no effect, and needs the leader, which this member can never ask.
+    Elsewhere,
 }
 
 impl Retry {
-    /// An `UNAVAILABLE` error with this mark.
+    /// An error with this mark: `FAILED_PRECONDITION` for [`Self::Elsewhere`], and otherwise `UNAVAILABLE`.
     pub fn error(self, message: impl Into<String>) -> Status {
-        let mut status = Status::unavailable(message);
+        let mut status = Status::new(
+            if self == Self::Elsewhere { Code::FailedPrecondition } else { Code::Unavailable },
+            message,
+        );
         status.metadata_mut().insert(HEADER, MetadataValue::from_static(self.word()));
         status
     }
@@ -26,13 +31,14 @@ impl Retry {
     /// The mark on this error, if it has one.
     pub fn of(status: &Status) -> Option<Self> {
         let word = status.metadata().get(HEADER)?;
-        [Self::Untried, Self::Unknown].into_iter().find(|mark| word == mark.word())
+        [Self::Untried, Self::Unknown, Self::Elsewhere].into_iter().find(|mark| word == mark.word())
     }
 
     fn word(self) -> &'static str {
         match self {
             Self::Untried => "untried",
             Self::Unknown => "unknown",
+            Self::Elsewhere => "elsewhere",
         }
     }
 }

@@ -20,7 +20,8 @@ use crate::connection::{self, Io};
 use crate::v1::Frame;
 use crate::v1::tunnel_client::TunnelClient;
 
-const BUFFER: usize = 64 << 10;
+/// Small, as a hub has one for each agent.
+const BUFFER: usize = 16 << 10;
 
 /// Opens a tunnel to `hub`, and serves `routes` on it until `closing` fires, or it ends with an error.
 pub async fn serve(hub: Client, routes: Routes, closing: &CancellationToken) -> Result<(), Status> {
@@ -60,8 +61,8 @@ pub fn accept(name: &str, inbound: Streaming<Frame>) -> (Client, BoxStream<'stat
 
 fn outlet() -> (tokio::io::DuplexStream, impl Stream<Item = Frame> + Send) {
     let (writer, reader) = tokio::io::duplex(BUFFER);
-    let frames = ReaderStream::with_capacity(reader, BUFFER / 4)
-        .filter_map(|bytes| future::ready(bytes.ok()));
+    let frames =
+        ReaderStream::with_capacity(reader, BUFFER).filter_map(|bytes| future::ready(bytes.ok()));
     (writer, frames.map(|data| Frame { data: data.into() }))
 }
 

@@ -35,7 +35,7 @@ impl Site {
         scene.ok("keys create keys");
         scene.write("token", scene.ok("hub token create --group default"));
         let site = Self { dialler, hub_port, api_ports, links, scene };
-        site.list(&[0, 1, 2]);
+        site.list(&[0, 1]);
         site
     }
 
@@ -169,6 +169,8 @@ fn calls_work_on_a_standby_and_across_a_failover(site: &Site) {
     a.signal(Signal::SIGKILL);
     assert_eq!(scene.nth_start(starts + 2).leader, "b");
     site.until_connected(&["b"]);
+    site.list(&[1]);
+    scene.until("hub agents", |list| list["unreachable"] == json!([]));
     assert_eq!(scene.json("status")["leader"], "b");
     scene.ok("restart w");
     scene.nth_start(starts + 3);
@@ -200,9 +202,12 @@ fn pushed_configs_outlast_refusals_and_the_hub(site: &Site) {
     // A newcomer gets the last good one, from a hub that has been killed since.
     hub.signal(Signal::SIGKILL);
     hub.exit_code();
+    site.list(&[0, 1, 2]);
     hub = site.hub();
     let mut c = site.member(2, "--accept-config");
     c.until_logged("applied a pushed config");
+    assert!(!c.log().contains("refused"), "what all have refused is not offered again");
+    scene.fails("hub push --group default -f bad.yaml", 2, "bad.yaml:1:37");
     hub.stop();
 
     c.stop();
@@ -261,6 +266,26 @@ fn losing_the_hub_restarts_nothing(site: &Site) {
     assert_eq!(scene.sightings(), [copy]);
 }
 
+fn calls_wait_for_the_next_leader_without_a_private_api(site: &Site) {
+    let (scene, _hub) = (&site.scene, site.hub());
+    scene.write(
+        "soloist.yaml",
+        processes(json!({"w": {"command": "echo $SOLOIST_LEADER_ID; exec ./witness ."}})),
+    );
+    let flags = "-f soloist.yaml --lease-duration 3s";
+    let [mut a, mut b] = site.pair(flags);
+    let _follower = scene.start("logs", &mut scene.soloist("logs", "logs w -f"));
+    scene.lines("logs.out", 1);
+    a.kill_with_guard();
+    site.until_connected(&["b"]);
+    scene.ok("start w");
+    scene.lines("logs.out", 2);
+
+    b.stop();
+    let _a = site.member(0, flags);
+    assert_eq!(scene.lines("logs.out", 3), ["a", "b", "a"]);
+}
+
 fn a_stalled_reader_and_an_oversized_message_harm_nothing_else(site: &Site) {
     let (scene, _hub) = (&site.scene, site.hub());
     let flood = "echo waiting; until [ -e go ]; do sleep 0.01; done; for i in $(seq 100); do seq -f %999.0f 100; sleep 0.01; done; echo done; sleep 600";
@@ -307,7 +332,7 @@ macro_rules! in_both_directions {
     };
 }
 
-in_both_directions!(calls_work_on_a_standby_and_across_a_failover pushed_configs_outlast_refusals_and_the_hub losing_the_hub_restarts_nothing a_stalled_reader_and_an_oversized_message_harm_nothing_else);
+in_both_directions!(calls_work_on_a_standby_and_across_a_failover pushed_configs_outlast_refusals_and_the_hub losing_the_hub_restarts_nothing calls_wait_for_the_next_leader_without_a_private_api a_stalled_reader_and_an_oversized_message_harm_nothing_else);
 
 #[test]
 fn an_agent_that_dials_opens_no_port() {
@@ -335,10 +360,14 @@ fn the_list_of_agents_is_followed_and_binds_each_to_its_group() {
     let site = Site::new(Dialler::Hub);
     let (scene, hub) = (&site.scene, site.hub());
     let [a, _b] = site.pair("--accept-config");
+    site.list(&[0, 1, 2]);
     let _c = site.member(2, "--accept-config --group another");
     scene.until("hub agents", |list| {
         list["unreachable"][0]["error"].to_string().contains("of the group `another`")
     });
+
+    scene.write("none.yaml", "[]");
+    scene.fails("hub push --group default -f none.yaml --wait", 1, "not applied by 1 of the 3");
 
     scene.write("keys/agents.yaml", "agents: [{adress: x}]");
     hub.until_logged("agents.yaml:1:11: agents.0.adress: unknown key");

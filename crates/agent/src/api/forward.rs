@@ -64,7 +64,7 @@ impl Forwarder {
             return Ok(client.clone());
         }
         let cannot = |reason: &str| {
-            Status::failed_precondition(format!(
+            Retry::Elsewhere.error(format!(
                 "`{}` stands by and cannot ask the leader `{}`: {reason}",
                 state.me.id, leader.id
             ))

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
-use soloist_lease::{BootTime, StepDown, Term};
-use soloist_transport::{Retry, message, time_limit, v1};
+use soloist_lease::{BootTime, RecordError, StepDown, Term};
+use soloist_transport::{Backoff, Retry, message, time_limit, v1};
 use soloist_workload::{Phase, suggest};
 use tokio::sync::OwnedMutexGuard;
 use tonic::{Request, Status};
@@ -80,7 +80,7 @@ impl Api {
             Some(Ok(outcome)) => outcome.map(Into::into),
             Some(Err(error)) => Err(Status::internal(error.to_string())),
             None => Err(Status::deadline_exceeded(
-                "it is still under way, and goes on; watch it with `soloist status`",
+                "it is still waiting for the workload or the lease store, and goes on; watch it with `soloist status`",
             )),
         }
     }
@@ -208,17 +208,26 @@ async fn operate(
     status::workload(state, name, stops).ok_or_else(|| no_such_workload(state, name))
 }
 
+/// A write that has failed may yet land, so giving up would let the store and the manager differ.
 async fn remember(term: &Term, name: &str, is_stopped: bool) -> Result<(), Status> {
     let change = |names: Option<Names>| {
         let mut names = names.unwrap_or_default();
         _ = if is_stopped { names.insert(name.to_owned()) } else { names.remove(name) };
         names
     };
-    match term.records().update(&STOPPED, change).await {
-        // A successor may have read the record before this write.
-        Ok(_) if !term.is_active() => Err(Retry::Unknown.error("the leader's term ended during the call")),
-        Ok(_) => Ok(()),
-        Err(error) => Err(Retry::Unknown.error(format!("the workload is left as it is, as the lease store has not confirmed the change: {error}"))),
+    let mut backoff = Backoff::up_to(Duration::from_secs(2));
+    loop {
+        match term.records().update(&STOPPED, change).await {
+            // A successor may have read the record before this write.
+            _ if !term.is_active() => {
+                return Err(Retry::Unknown.error(
+                    "the leader's term ended during the call, which may have had its effect",
+                ));
+            }
+            Ok(_) => return Ok(()),
+            Err(RecordError::Store(_)) => backoff.pause().await,
+            Err(error) => return Err(Status::failed_precondition(error.to_string())),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use soloist_transport::v1::agent_client::AgentClient;
-use soloist_transport::{Client, message, v1};
+use soloist_transport::{Client, Retry, message, v1};
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use crate::cli::Format;
@@ -87,7 +87,9 @@ async fn print_stream<In: Clone, Out>(
         };
         let mut wait = Wait::begin();
         stream = loop {
-            if !follows || !matches!(error.code(), Code::Unavailable | Code::DeadlineExceeded) {
+            let may_pass = Retry::of(&error).is_some()
+                || matches!(error.code(), Code::Unavailable | Code::DeadlineExceeded);
+            if !follows || !may_pass {
                 return Err(error.into());
             }
             wait.pause(&error).await;

@@ -11,6 +11,7 @@
 mod asking;
 mod chaos;
 mod fleet;
+mod ground;
 mod link;
 mod member;
 mod scene;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 pub use asking::Answer;
 pub use chaos::{ChaosReport, chaos};
 pub use fleet::Fleet;
+pub use ground::{Ground, IMAGE, Place};
 pub use link::{Fate, Link, Way};
 pub use member::{Member, is_alive};
 pub use nix::sys::signal::Signal;

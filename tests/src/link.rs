@@ -1,20 +1,26 @@
-//! A TCP proxy on loopback that stands for the network between one agent and its store.
+//! A proxy that stands for the network between one agent and a server.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::services::listen;
 
 /// What happens to what the client has just sent, or to what the server has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Fate {
     /// It arrives.
     Pass,
     /// It arrives late.
     Delay(Duration),
+    /// It arrives when the test sends on the channel, or drops it.
+    Hold(Arc<Mutex<Receiver<()>>>),
     /// Neither it nor anything later on its connection arrives, and nobody is told.
     Vanish,
     /// It arrives, and so does the first reply, but nothing after that.
@@ -40,6 +46,7 @@ pub struct Link {
     pub port: u16,
     rule: Arc<Mutex<Rule>>,
     closed: Arc<AtomicBool>,
+    wake: Box<dyn Fn() + Send + Sync>,
 }
 
 #[derive(Default)]
@@ -52,17 +59,38 @@ impl Link {
     /// A sound link to this port.
     pub fn to(server: u16) -> Self {
         let (listener, port) = listen();
+        let accept = move || Ok((listener.accept()?.0, TcpStream::connect(("127.0.0.1", server))));
+        Self::new(port, accept, move || drop(TcpStream::connect(("127.0.0.1", port))))
+    }
+
+    /// A sound link from a new unix socket to another.
+    pub fn between(own: PathBuf, server: PathBuf) -> Self {
+        let listener = UnixListener::bind(&own).unwrap();
+        // Reading, writing and shutting down are the same on any stream socket.
+        let plain = |stream: UnixStream| TcpStream::from(OwnedFd::from(stream));
+        let accept =
+            move || Ok((plain(listener.accept()?.0), UnixStream::connect(&server).map(plain)));
+        Self::new(0, accept, move || drop(UnixStream::connect(&own)))
+    }
+
+    fn new(
+        port: u16,
+        accept: impl Fn() -> io::Result<(TcpStream, io::Result<TcpStream>)> + Send + 'static,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
         let link = Self {
             port,
             rule: Arc::new(Mutex::new(Box::new(|_, _| Fate::Pass))),
             closed: Arc::default(),
+            wake: Box::new(wake),
         };
         let (rule, closed) = (link.rule.clone(), link.closed.clone());
         std::thread::spawn(move || {
-            for client in
-                listener.incoming().flatten().take_while(|_| !closed.load(Ordering::SeqCst))
+            for (client, server) in std::iter::repeat_with(accept)
+                .flatten()
+                .take_while(|_| !closed.load(Ordering::SeqCst))
             {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { continue };
+                let Ok(server) = server else { continue };
                 let (client, server, condition) =
                     (Arc::new(client), Arc::new(server), Arc::<Condition>::default());
                 for (way, from, to) in
@@ -90,7 +118,7 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.closed.store(true, Ordering::SeqCst);
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
+        (self.wake)();
     }
 }
 
@@ -108,12 +136,13 @@ fn carry(
             continue;
         }
         let fate = rule.lock().unwrap()(way, &String::from_utf8_lossy(&buffer[..length]));
-        let is_last = fate == Fate::Vanish
+        let is_last = matches!(fate, Fate::Vanish)
             || (way == Way::Reply && condition.is_stalling.load(Ordering::SeqCst));
         condition.is_dead.fetch_or(is_last, Ordering::SeqCst);
         match fate {
             Fate::Pass => {}
             Fate::Delay(delay) => std::thread::sleep(delay),
+            Fate::Hold(release) => drop(release.lock().unwrap().recv()),
             Fate::Stall => condition.is_stalling.store(true, Ordering::SeqCst),
             Fate::Vanish => continue,
             Fate::Answer(answer) => {

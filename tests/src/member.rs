@@ -33,6 +33,20 @@ pub fn is_alive(pid: i32) -> bool {
     stat(pid).is_some_and(|(_, fields)| fields[0] != "Z")
 }
 
+fn child_named(parent: i32, wanted: &str) -> i32 {
+    let is_it = |pid: &i32| {
+        stat(*pid).is_some_and(|(name, fields)| {
+            name == wanted && fields[0] != "Z" && fields[1] == parent.to_string()
+        })
+    };
+    wait_for(wanted, || {
+        fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .find(is_it)
+    })
+}
+
 impl Member {
     pub(crate) fn new(process: Child, log: PathBuf) -> Self {
         Self { process, log, guard: None }
@@ -50,17 +64,12 @@ impl Member {
 
     /// Waits until it has a live guard, and gives that one's process id.
     pub fn guard(&self) -> i32 {
-        let is_its_guard = |pid: &i32| {
-            stat(*pid).is_some_and(|(name, fields)| {
-                name == "soloist-guard" && fields[0] != "Z" && fields[1] == self.pid().to_string()
-            })
-        };
-        wait_for("a guard", || {
-            fs::read_dir("/proc")
-                .unwrap()
-                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-                .find(is_its_guard)
-        })
+        child_named(self.pid(), "soloist-guard")
+    }
+
+    /// Kills the keeper of its only container.
+    pub fn kill_keeper(&self) {
+        kill(Pid::from_raw(child_named(self.guard(), "soloist-keeper")), Signal::SIGKILL).unwrap();
     }
 
     /// Sends its guard a signal.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::{Link, Member, Service, Sighting, Store, wait_for};
+use crate::{Ground, Link, Member, Service, Sighting, Store, wait_for};
 
 pub(crate) fn without_root(command: &mut Command) -> &mut Command {
     const NOBODY: u32 = 65534;
@@ -28,6 +28,7 @@ pub struct Scene {
     is_unprivileged: bool,
     service: Option<Arc<Service>>,
     group: String,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Scene {
@@ -44,13 +45,27 @@ impl Scene {
                 assert!(Command::new("cp").args([source, target]).status().unwrap().success());
             }
         }
-        Self { folder, is_unprivileged: false, service: None, group: "job".to_owned() }
+        Self {
+            folder,
+            is_unprivileged: false,
+            service: None,
+            group: "job".to_owned(),
+            variables: Vec::new(),
+        }
     }
 
     /// A scene whose lease is kept by this service, under a group of its own.
     pub fn on(service: Arc<Service>) -> Self {
         let mut scene = Self::new();
         (scene.service, scene.group) = (Some(service), format!("job-{}", fastrand::u64(..)));
+        scene
+    }
+
+    /// A scene with a group of its own, whose commands can run things on this ground.
+    pub fn above(ground: &Ground) -> Self {
+        let mut scene = Self::new();
+        scene.group = format!("job-{}", fastrand::u32(..));
+        scene.variables = [ground.enter(), vec![("SOLOIST_GROUP", scene.group.clone())]].concat();
         scene
     }
 
@@ -122,6 +137,7 @@ impl Scene {
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin");
         command.env("SOLOIST_ID", id).env("SOLOIST_STATE_DIR", self.path("state"));
         command.envs(self.service.iter().flat_map(|service| service.variables(service.port)));
+        command.envs(self.variables.clone());
         if self.is_unprivileged {
             without_root(&mut command);
         }

@@ -8,6 +8,16 @@ use crate::shell::{command, conda_prefix, is_installed, is_root, run};
 const PROGRAMS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
     ("dockerd", "docker.io"),
+    ("podman", "podman"),
+    ("catatonit", "catatonit"),
+    ("busybox", "busybox-static"),
+    ("containerd", "containerd"),
+    ("runc", "runc"),
+    ("/usr/lib/cni/bridge", "containernetworking-plugins"),
+    ("iptables", "iptables"),
+    ("ip", "iproute2"),
+    ("curl", "curl"),
+    ("jq", "jq"),
     ("openssl", "openssl"),
     ("redis-server", "redis-server"),
     ("initdb", "postgresql"),
@@ -15,7 +25,7 @@ const PROGRAMS: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn has_kubernetes() -> bool {
-    ["etcd", "kube-apiserver", "kube-scheduler", "kubectl"].into_iter().all(is_installed)
+    ["etcd", "kube-apiserver", "kube-scheduler", "kubelet", "kubectl"].into_iter().all(is_installed)
 }
 
 pub(crate) fn install() -> Result<()> {
@@ -39,7 +49,8 @@ pub(crate) fn install() -> Result<()> {
             is_installed("micromamba"),
             "Kubernetes and grpcurl come from conda-forge; install micromamba, and run this again"
         );
-        let packages = "etcd grpcurl kubernetes-server=1.34.3 kubernetes-client=1.34.3";
+        let packages =
+            "etcd grpcurl kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3";
         run(command(&format!(
             "micromamba create --quiet --yes --channel conda-forge {packages} --prefix"
         ))

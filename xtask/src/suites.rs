@@ -2,6 +2,7 @@
 //!
 //! A test that needs more than Rust is marked `ignore`, and lives in a module named as its suite.
 
+use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -25,8 +26,38 @@ const SUITES: &[Suite] = &[
     },
     Suite {
         module: "in_docker",
-        is_possible: docker_answers,
-        needs: "a running Docker engine (Debian: docker.io)",
+        is_possible: || docker_answers() && is_installed("busybox"),
+        needs: "a running Docker engine, and a static busybox (Debian: docker.io, busybox-static)",
+    },
+    Suite {
+        module: "in_podman",
+        is_possible: || {
+            is_root()
+                && ["podman", "runc", "catatonit", "docker", "busybox"]
+                    .into_iter()
+                    .all(is_installed)
+        },
+        needs: "root, and Podman (Debian: podman, runc, catatonit, docker.io, busybox-static)",
+    },
+    Suite {
+        module: "in_pods",
+        is_possible: || {
+            let programs = [
+                "containerd",
+                "runc",
+                "/usr/lib/cni/bridge",
+                "busybox",
+                "ip",
+                "curl",
+                "jq",
+                "openssl",
+            ];
+            is_root()
+                && has_kubernetes()
+                && programs.into_iter().all(is_installed)
+                && Path::new("/sys/fs/cgroup/memory").exists()
+        },
+        needs: "root, cgroup v1, kubelet (conda-forge, by micromamba) and containerd with CNI plugins",
     },
     Suite {
         module: "with_grpcurl",
@@ -53,13 +84,21 @@ const SUITES: &[Suite] = &[
 pub(crate) fn test(filter: Option<&str>) -> Result<()> {
     let _docker = Docker::start_if_idle();
     let skipped: Vec<_> = SUITES.iter().filter(|suite| !(suite.is_possible)()).collect();
-    let mut test = cargo("test --workspace --locked --no-fail-fast -- --include-ignored");
-    // Most tests spend their time waiting for leases.
-    test.args(["--test-threads", "4"]).args(filter);
-    for suite in &skipped {
-        test.arg("--skip").arg(format!("{}::", suite.module));
-    }
-    let outcome = run(&mut test);
+    let pass = |arguments: &str| {
+        let mut test = cargo(&format!(
+            "test --workspace --locked --no-fail-fast {arguments} --include-ignored"
+        ));
+        for suite in &skipped {
+            test.arg("--skip").arg(format!("{}::", suite.module));
+        }
+        run(&mut test)
+    };
+    // Most tests spend their time waiting for leases. Containers would starve those of CPU.
+    let outcome = match filter {
+        Some(filter) => pass(&format!("-- {filter} --test-threads 2")),
+        None => pass("-- --skip runners:: --test-threads 4")
+            .and(pass("--test blackbox -- runners:: --test-threads 2")),
+    };
     for suite in &skipped {
         println!("SKIPPED the suite `{}`, which needs {}", suite.module, suite.needs);
     }

@@ -155,6 +155,20 @@ impl Agent for Api {
         self.operate(Operation::Restart, request).await
     }
 
+    async fn trigger(&self, request: Request<v1::WorkloadRequest>) -> Reply<v1::TriggerResponse> {
+        match self.route()? {
+            Route::Here => self.trigger_here(request).await,
+            Route::Leader(leader) => {
+                leader
+                    .ask(
+                        request,
+                        |mut client, request| async move { client.trigger(request).await },
+                    )
+                    .await
+            }
+        }
+    }
+
     async fn step_down(
         &self,
         request: Request<v1::StepDownRequest>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use soloist_guard::Guard;
 use soloist_leader::{CancellationToken, LeaderElector};
 use soloist_lease::{Key, RecordError, Term};
@@ -31,9 +32,8 @@ pub(crate) async fn campaign(
     };
     let hand_over = || async {
         let stopped = state.manager.stop_all().await;
-        // Only the guard can tell that no process at all is left.
         let finished = match state.term() {
-            Some(term) => guard.finish(&term).await,
+            Some(term) => finish(state, guard, &term, stopped.is_ok()).await,
             None => Ok(()),
         };
         state.leading.send_replace(None);
@@ -43,33 +43,67 @@ pub(crate) async fn campaign(
     elector.run(shutdown, lead, hand_over).await
 }
 
-/// Workloads start after one read. That sees every stop that an operator was told of, since the
+async fn finish(
+    state: &State,
+    guard: &Guard,
+    term: &Term,
+    has_stopped: bool,
+) -> Result<(), soloist_guard::Error> {
+    for custodian in &state.custodians {
+        custodian.hand_over(term).await;
+    }
+    // Only the guard can tell that nothing at all is left. What would not stop may keep it waiting
+    // for ever, and then the lease is left to expire anyway.
+    let limit = if has_stopped { Duration::MAX } else { Duration::from_secs(1) };
+    tokio::time::timeout(limit, guard.finish(term)).await.unwrap_or(Ok(()))
+}
+
+/// Workloads start after reads alone. Those see every stop that an operator was told of, since the
 /// last leader answered only within its term. The write that shuts that leader out follows.
 async fn take_over(state: &State, term: Term) {
     let records = term.records();
-    let stopped = insist(state, || records.read(&STOPPED)).await;
+    let unreadable = |error: RecordError| {
+        format!("it cannot take over the record of stopped workloads: {error}")
+    };
+    let stopped: Names =
+        insist(state, || records.read(&STOPPED).map_err(unreadable)).await.unwrap_or_default();
     for name in stopped.iter().filter(|name| state.manager.workload(name).is_some()) {
         info!(name: "workload.kept-stopped", workload = %name, "not started, as an operator has stopped it; `soloist start {name}` starts it");
     }
-    state.manager.keep_stopped(stopped);
+    state.manager.keep_stopped(stopped.clone());
+    let account = || async {
+        // A config that changed meanwhile may have dropped a workload whose Pod was spared.
+        let mut changes = state.manager.watch_configs();
+        changes.mark_changed();
+        while changes.has_changed().unwrap_or(false) {
+            changes.mark_unchanged();
+            let mut wanted = state.manager.configs();
+            wanted.retain(|config| !stopped.contains(&config.name));
+            for custodian in &state.custodians {
+                custodian.take_over(&term, &wanted).await.map_err(|error| error.to_string())?;
+            }
+        }
+        Ok(())
+    };
+    insist(state, account).await;
     state.manager.start_all(&term);
-    state.manager.keep_stopped(insist(state, || records.claim(&STOPPED)).await);
+    state.manager.keep_stopped(
+        insist(state, || records.claim(&STOPPED).map_err(unreadable)).await.unwrap_or_default(),
+    );
     note_obstacle(state, None);
 }
 
-async fn insist<Attempt>(state: &State, attempt: impl Fn() -> Attempt) -> Names
-where
-    Attempt: Future<Output = Result<Option<Names>, RecordError>>,
-{
-    let (mut backoff, mut has_warned) = (Backoff::up_to(Duration::from_secs(2)), false);
+async fn insist<T, Attempt: Future<Output = Result<T, String>>>(
+    state: &State,
+    attempt: impl Fn() -> Attempt,
+) -> T {
+    let (mut backoff, mut has_warned) = (Backoff::up_to(Duration::from_secs(1)), false);
     loop {
         match attempt().await {
-            Ok(names) => return names.unwrap_or_default(),
-            Err(error) => {
-                let obstacle =
-                    format!("it cannot take over the record of stopped workloads: {error}");
+            Ok(outcome) => return outcome,
+            Err(obstacle) => {
                 if !std::mem::replace(&mut has_warned, true) {
-                    warn!(name: "store.failed", "{obstacle}");
+                    warn!(name: "term.held-up", "{obstacle}");
                 }
                 note_obstacle(state, Some(obstacle));
             }

@@ -34,6 +34,7 @@ use soloist_guard::Guard;
 use soloist_leader::{CancellationToken, LeaderElector, Standing};
 use soloist_lease::{Group, StoreErrorKind};
 use soloist_manager::Manager;
+use soloist_workload::Custodian;
 
 use crate::state::State;
 
@@ -75,6 +76,7 @@ pub struct Agent {
     guard: Guard,
     files: Option<ManifestFiles>,
     pushed: Option<PushedConfig>,
+    custodians: Vec<Arc<dyn Custodian>>,
     api: ApiOptions,
     stands_by: bool,
 }
@@ -89,6 +91,7 @@ impl Agent {
             guard,
             files: None,
             pushed: None,
+            custodians: Vec::new(),
             api: ApiOptions::default(),
             stands_by: true,
         }
@@ -104,6 +107,13 @@ impl Agent {
     #[must_use]
     pub fn accept_config(self, pushed: PushedConfig) -> Self {
         Self { pushed: Some(pushed), ..self }
+    }
+
+    /// Has `custodian` see to what outlives terms, as each begins and ends.
+    #[must_use]
+    pub fn custodian(mut self, custodian: impl Custodian + 'static) -> Self {
+        self.custodians.push(Arc::new(custodian));
+        self
     }
 
     /// Sets where and how it answers calls.

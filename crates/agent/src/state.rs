@@ -8,6 +8,7 @@ use soloist_leader::{CancellationToken, Standing};
 use soloist_lease::{Group, Holder, Term, Token};
 use soloist_manager::Manager;
 use soloist_transport::v1::Welcome;
+use soloist_workload::Custodian;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 
@@ -23,6 +24,7 @@ pub(crate) struct State {
     pub(crate) me: Holder,
     pub(crate) lease: Duration,
     pub(crate) manager: Manager,
+    pub(crate) custodians: Vec<Arc<dyn Custodian>>,
     pub(crate) standing: watch::Receiver<Standing>,
     /// Set from the start of a term until its workloads have gone.
     pub(crate) leading: watch::Sender<Option<Leading>>,
@@ -52,6 +54,7 @@ impl State {
             me: agent.elector.holder().clone(),
             lease: agent.elector.lease(),
             manager: agent.manager.clone(),
+            custodians: agent.custodians.clone(),
             standing: agent.elector.standing(),
             leading: watch::Sender::default(),
             config_hash: watch::Sender::default(),

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 /// A program for the guard to start, in a session of its own.
@@ -24,6 +25,12 @@ pub struct Program {
     pub grace: Duration,
     /// A file to remove when it has ended, even if the agent has died.
     pub temporary_file: Option<PathBuf>,
+    /// Whether it keeps something that the guard cannot reach, such as a container.
+    ///
+    /// A keeper gets SIGUSR1 wherever another program would get SIGKILL, at the guard's death too. It
+    /// must then end what it keeps, and exit only when that is gone. It is never put in a namespace.
+    /// If the guard dies and the agent lives, the agent kills it, and must itself end what it kept.
+    pub is_keeper: bool,
 }
 
 impl Program {
@@ -37,7 +44,12 @@ impl Program {
             stop_signal: libc::SIGTERM,
             grace: Duration::from_secs(10),
             temporary_file: None,
+            is_keeper: false,
         }
+    }
+
+    pub(crate) fn kill_signal(&self) -> Signal {
+        if self.is_keeper { Signal::SIGUSR1 } else { Signal::SIGKILL }
     }
 }
 

@@ -13,12 +13,15 @@ use crate::object;
 pub(crate) type Leases = Api<DynamicObject>;
 
 pub(crate) async fn connect(config: Config, server: String) -> Result<Leases, StoreError> {
+    Ok(Api::default_namespaced_with(open(config, &server).await?, &object::resource()))
+}
+
+pub(crate) async fn open(config: Config, server: &str) -> Result<Client, StoreError> {
     // Making a client can run a credential plugin.
     let client = tokio::task::spawn_blocking(|| client(config)).await;
-    let client = client
-        .map_err(|error| StoreError::in_transit(&server, &error))?
-        .map_err(|error| failure(&server, &error))?;
-    Ok(Api::default_namespaced_with(client, &object::resource()))
+    client
+        .map_err(|error| StoreError::in_transit(server, &error))?
+        .map_err(|error| failure(server, &error))
 }
 
 /// kube's own client leaves Nagle's algorithm on, which stalls a new connection for tens of

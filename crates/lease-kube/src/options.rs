@@ -31,6 +31,11 @@ impl KubeOptions {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
+    /// A client for this cluster, whose default namespace is the chosen one.
+    pub async fn client(&self) -> Result<kube::Client, StoreError> {
+        crate::client::open(self.load().await?, "Kubernetes").await
+    }
+
     pub(crate) async fn load(&self) -> Result<Config, StoreError> {
         let unusable = |cause: String| {
             StoreError::new(

@@ -9,6 +9,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod crontab;
 mod entries;
 mod files;
 mod schema;
@@ -20,6 +21,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use crontab::{CrontabOptions, Import, import_crontabs};
 pub use files::files;
 pub use schema::schema;
 pub use settings::load_settings;

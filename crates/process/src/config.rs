@@ -1,52 +1,25 @@
 //! The fields of a `process`. Their doc comments are the schema's descriptions.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use soloist_runner::Resource;
-use soloist_workload::{Command, Period, Problem, Variables, WorkloadConfig, decode};
+use soloist_runner::Habitat;
+use soloist_workload::{Parts, Period, Problem, WorkloadConfig};
 
 use crate::ProcessFactory;
 use crate::probe::Probe;
 use crate::restarts::{Backoff, Restart};
-use crate::secrets::SecretSource;
+use crate::setup::Setup;
 use crate::signal::StopSignal;
-
-/// The variables that Soloist sets.
-pub(crate) const RESERVED: [&str; 3] =
-    ["SOLOIST_WORKLOAD", "SOLOIST_FENCING_TOKEN", "SOLOIST_LEADER_ID"];
 
 /// A command that runs until it is stopped.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ProcessConfig {
-    /// What to run. A string runs under /bin/sh -c; a list runs as it is.
-    pub(crate) command: Option<Command>,
-    /// Where to run it.
-    #[schemars(with = "String")]
-    pub(crate) resource: Resource,
-    /// Variables to add to its environment.
-    pub(crate) env: Variables,
-    /// Secrets, which it reads from the JSON file named in _CREDENTIALS.
-    pub(crate) secrets: BTreeMap<String, SecretSource>,
-    /// Where it starts. The manifest's folder by default.
-    pub(crate) working_dir: Option<PathBuf>,
-    /// Whom it runs as: USER or USER:GROUP, by name or number. The agent's user by default.
-    #[schemars(extend("type" = ["string", "integer", "null"]))]
-    pub(crate) user: Option<String>,
-    /// Workloads that must be ready before it starts, and that stop after it.
-    #[schemars(extend("type" = ["array", "string"]))]
-    pub(crate) depends_on: Vec<String>,
-    /// Notes for people and tools, shown with its status.
-    pub(crate) labels: Variables,
     /// The signal that asks it to stop.
     #[schemars(with = "String", extend("type" = ["string", "integer"]))]
     pub(crate) stop_signal: StopSignal,
-    /// How long it gets between that signal and the kill. The agent's --grace by default.
-    pub(crate) grace_period: Option<Period>,
     /// When it is started again.
     pub(crate) restart: Restart,
     /// The pauses between restarts.
@@ -78,44 +51,24 @@ impl ProcessConfig {
     pub(crate) fn read(
         entry: &WorkloadConfig,
         factory: &ProcessFactory,
-    ) -> Result<Self, Vec<Problem>> {
-        let mut config: Self = decode(&entry.config, |config: &Self| config.problems(factory))?;
-        config.grace_period.get_or_insert(factory.grace.into());
+    ) -> Result<(Setup, Self), Vec<Problem>> {
+        let mut parts = Parts::of(&entry.config);
+        let (setup, habitat) = Setup::read(&mut parts, &entry.name, factory);
+        let config = parts.take(|config: &Self| config.problems(habitat == Some(Habitat::Pod)));
+        let (setup, mut config) = parts.finish(setup.zip(config))?;
         if config.on_unhealthy == OnUnhealthy::StepDown {
             config.cool_down.get_or_insert(factory.cool_down.into());
         }
-        if let Some(folder) = &entry.folder {
-            let absolute = |path: &Path| folder.join(path).components().collect();
-            config.working_dir = Some(absolute(&config.working_dir.unwrap_or_default()));
-            for source in config.secrets.values_mut() {
-                if let SecretSource::File(path) = source {
-                    *path = absolute(path);
-                }
-            }
-        }
-        Ok(config)
+        Ok((setup.settle(entry.folder.as_deref()), config))
     }
 
-    fn problems(&self, factory: &ProcessFactory) -> Vec<Problem> {
+    fn problems(&self, is_pod: bool) -> Vec<Problem> {
         let never_restarts = self.restart == Restart::Never;
         let steps_down = self.on_unhealthy == OnUnhealthy::StepDown;
         let second = Period::from(Duration::from_secs(1));
-        let rules = [
+        let mut problems = Problem::among([
             (self.backoff.reset_after < second, "backoff", "`resetAfter` must be at least 1s"),
             (self.cool_down.is_some_and(|pause| pause < second), "coolDown", "must be at least 1s"),
-            (self.command.is_none(), "command", "is missing; name a program to run"),
-            (
-                self.resource.scheme() == "exec" && !self.resource.target().is_empty(),
-                "resource",
-                "`exec://` takes nothing after it; name the program in `command`",
-            ),
-            (
-                self.user.as_ref().is_some_and(|user| {
-                    user.split(':').count() > 2 || user.split(':').any(str::is_empty)
-                }),
-                "user",
-                "write USER or USER:GROUP",
-            ),
             (
                 never_restarts && self.max_restarts.is_some(),
                 "maxRestarts",
@@ -144,31 +97,24 @@ impl ProcessConfig {
                 "onUnhealthy",
                 "nothing could set it off; add `liveness` or `maxRestarts`",
             ),
-        ];
-        let mut problems: Vec<_> = rules
-            .into_iter()
-            .filter(|rule| rule.0)
-            .map(|(_, key, message)| Problem::at(&[key], message))
-            .collect();
-        problems.extend(
-            factory
-                .runners
-                .check(&self.resource)
-                .err()
-                .map(|error| Problem::at(&["resource"], error)),
-        );
-        let secrets_variable = (!self.secrets.is_empty()).then_some("_CREDENTIALS");
-        let reserved = RESERVED
-            .into_iter()
-            .chain(secrets_variable)
-            .filter(|name| self.env.0.contains_key(*name));
-        problems.extend(
-            reserved
-                .map(|name| Problem::at(&["env", name], "is set by Soloist; choose another name")),
-        );
+            (
+                is_pod && steps_down,
+                "onUnhealthy",
+                "the next leader would only adopt the same Pod; remove it",
+            ),
+            (
+                is_pod && self.stop_signal.0 != StopSignal::default().0,
+                "stopSignal",
+                "a Pod gets its image's STOPSIGNAL; set it there, and remove this",
+            ),
+        ]);
         for (key, probe) in [("readiness", &self.readiness), ("liveness", &self.liveness)] {
-            problems
-                .extend(probe.iter().flat_map(Probe::problems).map(|problem| problem.under(key)));
+            problems.extend(
+                probe
+                    .iter()
+                    .flat_map(|probe| probe.problems(is_pod))
+                    .map(|problem| problem.under(key)),
+            );
         }
         problems
     }

@@ -1,4 +1,5 @@
-//! The `process` type: a command that is kept running, on any runner.
+//! The types `process`, a command that is kept running, and `task`, one that runs to success once.
+//! Both run on any runner.
 //!
 //! ```
 //! use soloist_process::ProcessFactory;
@@ -6,34 +7,40 @@
 //!
 //! let runners = Arc::new(soloist_runner::Registry::new());
 //! let mut types = soloist_workload::Catalog::new();
-//! types.register(ProcessFactory::new(runners));
+//! let processes = ProcessFactory::new(runners);
+//! types.register(processes.tasks());
+//! types.register(processes);
 //! ```
 
 mod config;
+mod job;
+mod launcher;
 mod probe;
+mod progress;
 mod restarts;
 mod secrets;
+mod setup;
 mod signal;
 mod supervisor;
+mod task;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use serde_json::Value;
-use soloist_lease::Term;
+pub use job::{Errand, Finish, Job, Outcome, Underway};
+pub use progress::progress_in;
+use serde_json::{Value, json};
 use soloist_runner::{Registry, Stdio};
 use soloist_workload::{
-    Error, Phase, Problem, Workload, WorkloadConfig, WorkloadFactory, WorkloadStatus,
+    Error, Parts, Problem, Supervised, Workload, WorkloadConfig, WorkloadFactory,
 };
-use tokio::sync::{Mutex, watch};
-use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
+pub use task::TaskFactory;
 
 use crate::config::ProcessConfig;
-use crate::supervisor::Supervisor;
+use crate::setup::Setup;
+use crate::supervisor::Process;
 
-const TYPE: &str = "process";
+type OnFinish = Arc<dyn Fn(i32) + Send + Sync>;
 
 /// Validates and builds `process` workloads.
 #[derive(Clone)]
@@ -42,7 +49,7 @@ pub struct ProcessFactory {
     grace: Duration,
     cool_down: Duration,
     stdio: Stdio,
-    on_finish: Option<Arc<dyn Fn(i32) + Send + Sync>>,
+    on_finish: Option<OnFinish>,
 }
 
 impl ProcessFactory {
@@ -80,93 +87,32 @@ impl ProcessFactory {
     pub fn on_finish(self, on_finish: impl Fn(i32) + Send + Sync + 'static) -> Self {
         Self { on_finish: Some(Arc::new(on_finish)), ..self }
     }
+
+    /// A factory for `task` workloads, with the same runners and settings.
+    pub fn tasks(&self) -> TaskFactory {
+        TaskFactory(self.clone())
+    }
 }
 
 impl WorkloadFactory for ProcessFactory {
     fn workload_type(&self) -> &str {
-        TYPE
+        "process"
     }
 
     fn schema(&self) -> Value {
-        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| {
-            settings.inline_subschemas = true;
-            settings.meta_schema = None;
-        });
-        settings.into_generator().into_root_schema_for::<ProcessConfig>().into()
+        Setup::schema(Parts::schema::<ProcessConfig>())
     }
 
     fn validate(&self, config: &WorkloadConfig) -> Result<Value, Vec<Problem>> {
-        serde_json::to_value(ProcessConfig::read(config, self)?)
-            .map_err(|error| vec![Problem::at(&[], error)])
+        let (setup, own) = ProcessConfig::read(config, self)?;
+        setup.to_value(json!(own))
     }
 
     fn build(&self, config: &WorkloadConfig) -> Result<Arc<dyn Workload>, Error> {
-        let invalid = |problems: Vec<Problem>| {
-            Error::new(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
-        };
-        let definition = Definition {
-            name: config.name.clone(),
-            config: ProcessConfig::read(config, self).map_err(invalid)?,
-            factory: self.clone(),
-            status: watch::Sender::default(),
-        };
-        Ok(Arc::new(Process { definition: Arc::new(definition), supervision: Mutex::new(None) }))
-    }
-}
-
-/// What a workload is, in any term.
-struct Definition {
-    name: String,
-    config: ProcessConfig,
-    factory: ProcessFactory,
-    status: watch::Sender<WorkloadStatus>,
-}
-
-struct Process {
-    definition: Arc<Definition>,
-    /// Locked through a whole start or stop, so that the two never cross.
-    supervision: Mutex<Option<Supervision>>,
-}
-
-struct Supervision {
-    stop: CancellationToken,
-    task: JoinHandle<Result<(), Error>>,
-}
-
-#[async_trait]
-impl Workload for Process {
-    fn name(&self) -> &str {
-        &self.definition.name
-    }
-
-    fn workload_type(&self) -> &str {
-        TYPE
-    }
-
-    async fn start(&self, term: Term) -> Result<(), Error> {
-        self.supervision.lock().await.get_or_insert_with(|| {
-            let stop = CancellationToken::new();
-            self.definition.status.send_modify(|status| {
-                status.restarts = 0;
-                status.enter(Phase::Pending);
-            });
-            let supervisor = Supervisor::new(self.definition.clone(), term, stop.clone());
-            Supervision { stop, task: tokio::spawn(supervisor.run()) }
-        });
-        Ok(())
-    }
-
-    async fn stop(&self) -> Result<(), Error> {
-        let mut supervision = self.supervision.lock().await;
-        let Some(Supervision { stop, task }) = supervision.as_mut() else { return Ok(()) };
-        stop.cancel();
-        let outcome = task.await;
-        *supervision = None;
-        self.definition.status.send_modify(|status| status.enter(Phase::Stopped));
-        outcome.map_err(Error::new)?
-    }
-
-    fn watch(&self) -> watch::Receiver<WorkloadStatus> {
-        self.definition.status.subscribe()
+        let (setup, own) = ProcessConfig::read(config, self)?;
+        Ok(Arc::new(Supervised::new(
+            config,
+            Process { setup: Arc::new(setup), config: own, on_finish: self.on_finish.clone() },
+        )))
     }
 }

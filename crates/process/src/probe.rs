@@ -6,11 +6,12 @@ use http::{Request, Uri, header};
 use hyper_util::rt::TokioIo;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use soloist_runner::{Check, Test};
 use soloist_workload::{Command, Period, Problem};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::supervisor::Launcher;
+use crate::launcher::Launcher;
 
 /// How soon a readiness probe is first repeated. The pause grows from there to its interval.
 const EAGER_PAUSE: Duration = Duration::from_millis(20);
@@ -63,9 +64,35 @@ impl Default for Probe {
 }
 
 impl Probe {
-    pub(crate) fn problems(&self) -> Vec<Problem> {
+    /// For a kubelet to make. `None` means that it names a host other than the Pod's own.
+    pub(crate) fn to_check(&self) -> Option<Check> {
+        let own_port = |address: &str| {
+            let (host, port) = address.rsplit_once(':')?;
+            port.parse().ok().filter(|_| ["localhost", "127.0.0.1", "[::1]"].contains(&host))
+        };
+        let mut check =
+            Check::new(match (&self.exec, self.http.as_deref().and_then(http_target)) {
+                (Some(command), _) => {
+                    Test::Exec(command.argv().into_iter().map(str::to_owned).collect())
+                }
+                (_, Some((address, url))) => {
+                    Test::Http(own_port(&address)?, url.path_and_query()?.to_string())
+                }
+                _ => Test::Tcp(own_port(&tcp_target(self.tcp.as_ref()?)?)?),
+            });
+        (check.initial_delay, check.interval) = (self.initial_delay.get(), self.interval.get());
+        (check.timeout, check.failure_threshold) = (self.timeout.get(), self.failure_threshold);
+        Some(check)
+    }
+
+    pub(crate) fn problems(&self, is_pod: bool) -> Vec<Problem> {
         let kinds = [self.exec.is_some(), self.http.is_some(), self.tcp.is_some()];
-        let rules: [(_, &[_], _); 6] = [
+        let rules: [(_, &[_], _); 7] = [
+            (
+                is_pod && self.to_check().is_none(),
+                &[],
+                "a Pod is probed at its own address; write localhost as the host",
+            ),
             (
                 kinds.into_iter().filter(|given| *given).count() != 1,
                 &[],
@@ -144,7 +171,7 @@ impl Probe {
                 .map(|stream| stream.map(drop)),
         };
         // Once the term is over no probe can start, and the order of stops is not theirs to upset.
-        if !launcher.term().is_active() {
+        if !launcher.term.is_active() {
             std::future::pending::<()>().await;
         }
         outcome.unwrap_or_else(|| Err(format!("no answer within {}", self.timeout)))

@@ -51,7 +51,7 @@ pub(crate) async fn read_all(sources: &BTreeMap<String, SecretSource>) -> Result
         return Ok(Secrets::new());
     }
     let read = |(name, source): (String, SecretSource)| match source.read() {
-        Ok(secret) => Ok((name, secret.into())),
+        Ok(secret) => Ok((name, secret)),
         Err(error) => Err(format!("cannot read the secret {name:?}: {error}")),
     };
     let sources = sources.clone();

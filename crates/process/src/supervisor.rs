@@ -4,99 +4,55 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use soloist_lease::{StepDown, Term};
-use soloist_runner::{Error as RunnerError, RunEnd, RunSpec, Runner, RunnerContext, Secrets};
-use soloist_workload::{Command, Error, Period, Phase, WorkloadStatus};
-use tokio_util::sync::CancellationToken;
+use soloist_runner::{Error as RunnerError, Habitat, RunEnd, RunState, Runner, RunnerContext};
+use soloist_workload::{Error, Halt, Period, Phase, Routine, WorkloadStatus};
+use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use crate::config::{OnUnhealthy, RESERVED};
-use crate::probe::Illness;
+use crate::config::{OnUnhealthy, ProcessConfig};
+use crate::launcher::Launcher;
+use crate::probe::{Illness, Probe};
 use crate::restarts::Restarts;
-use crate::{Definition, secrets};
+use crate::setup::{Setup, unless_term_over, variables_of};
+use crate::{OnFinish, progress_in};
 
-/// Starts a workload's command, and its probes' commands, in the same surroundings.
-#[derive(Clone)]
-pub(crate) struct Launcher {
-    definition: Arc<Definition>,
-    term: Term,
-    runner: Arc<dyn Runner>,
-    secrets: Secrets,
+/// What a process is, in any term.
+pub(crate) struct Process {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) config: ProcessConfig,
+    pub(crate) on_finish: Option<OnFinish>,
 }
 
-impl Launcher {
-    async fn new(definition: Arc<Definition>, term: Term) -> Result<Self, RunnerError> {
-        let runner = definition.factory.runners.for_resource(&definition.config.resource).await?;
-        let secrets = secrets::read_all(&definition.config.secrets)
-            .await
-            .map_err(RunnerError::not_started)?;
-        Ok(Self { definition, term, runner, secrets })
-    }
-
-    pub(crate) fn term(&self) -> &Term {
-        &self.term
-    }
-
-    async fn start(&self, mut spec: RunSpec) -> Result<RunnerContext, RunnerError> {
-        let Definition { name, config, .. } = self.definition.as_ref();
-        let mut env = config.env.0.clone();
-        let values =
-            [name.clone(), self.term.token().to_string(), self.term.leader_id().to_owned()];
-        env.extend(RESERVED.map(str::to_owned).into_iter().zip(values));
-        spec.term = Some(self.term.clone());
-        spec.working_dir.clone_from(&config.working_dir);
-        spec.user.clone_from(&config.user);
-        self.runner.run_async(&config.resource, &env, &self.secrets, &spec).await
-    }
-
-    async fn start_workload(&self) -> Result<RunnerContext, RunnerError> {
-        let Definition { name, config, factory, .. } = self.definition.as_ref();
-        let mut spec = RunSpec::new(name, config.command.iter().flat_map(Command::argv));
-        spec.stop_signal.clone_from(&config.stop_signal.0);
-        spec.grace = config.grace_period.map_or(factory.grace, Period::get);
-        spec.stdio = factory.stdio.clone();
-        self.start(spec).await
-    }
-
-    /// Runs a probe's command. `None` means that it took too long.
-    pub(crate) async fn probe(
+#[async_trait]
+impl Routine for Process {
+    async fn run(
         &self,
-        command: &Command,
-        limit: Duration,
-    ) -> Option<Result<(), String>> {
-        let mut spec = RunSpec::new(&self.definition.name, command.argv());
-        spec.grace = Duration::ZERO;
-        let launcher = self.clone();
-        // A task of its own, so that it is cleaned up even if nobody waits for it any more.
-        let probe = tokio::spawn(async move {
-            let mut run = launcher.start(spec).await?;
-            let _ = tokio::time::timeout(limit, launcher.runner.until_ended(&mut run)).await;
-            launcher.runner.cleanup(&run).await?;
-            Ok::<_, RunnerError>(run.end().cloned())
-        });
-        match probe.await.ok()? {
-            Ok(end) => end.map(|end| {
-                if end.exit_code == 0 { Ok(()) } else { Err(format!("its command {}", end.reason)) }
-            }),
-            Err(error) => Some(Err(error.to_string())),
-        }
+        term: Term,
+        halt: Halt,
+        status: watch::Sender<WorkloadStatus>,
+    ) -> Result<(), Error> {
+        Supervisor { process: self, name: &self.setup.name, term, halt, status }.run().await
+    }
+
+    async fn clear(&self) -> Result<(), Error> {
+        self.setup.clear().await
     }
 }
 
-pub(crate) struct Supervisor {
-    definition: Arc<Definition>,
+struct Supervisor<'a> {
+    process: &'a Process,
+    name: &'a str,
     term: Term,
-    stop: CancellationToken,
+    halt: Halt,
+    status: watch::Sender<WorkloadStatus>,
 }
 
-impl Supervisor {
-    pub(crate) fn new(definition: Arc<Definition>, term: Term, stop: CancellationToken) -> Self {
-        Self { definition, term, stop }
-    }
-
+impl Supervisor<'_> {
     /// Returns when nothing runs and nothing will. An error means that a run was not seen to end.
-    pub(crate) async fn run(self) -> Result<(), Error> {
-        let Definition { name, config, factory, .. } = self.definition.as_ref();
+    async fn run(self) -> Result<(), Error> {
+        let (name, config, stop) = (self.name, &self.process.config, self.halt.token());
         let mut restarts = Restarts::new(config.restart, config.backoff, config.max_restarts);
         loop {
             let Some((end, lasted)) = self.run_once().await.map_err(Error::new)? else {
@@ -122,56 +78,68 @@ impl Supervisor {
                     error!(name: "workload.failed", workload = %name, "{}", end.reason);
                     self.step_down_if_asked("has failed");
                 }
-                factory.on_finish.iter().for_each(|on_finish| on_finish(end.exit_code));
+                self.process.on_finish.iter().for_each(|on_finish| on_finish(end.exit_code));
                 return Ok(());
             };
             warn!(name: "workload.exited", workload = %name, "{}; restarting in {}", end.reason, Period::from(pause));
             if !pause.is_zero() {
-                self.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+                stop.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
             self.update(|status| {
-                status.restarts = status.restarts.saturating_add((!self.stop.is_cancelled()).into())
+                status.restarts = status.restarts.saturating_add((!stop.is_cancelled()).into())
             });
         }
     }
 
+    async fn start(&self) -> Result<Launcher, RunnerError> {
+        let Process { setup, config, .. } = self.process;
+        let prepared = self
+            .halt
+            .token()
+            .run_until_cancelled(async { Ok((setup.runner().await?, setup.secrets().await?)) });
+        let (runner, secrets) = prepared.await.unwrap_or(Err(RunnerError::Cancelled))?;
+        let (mut spec, env) = (setup.spec(Some(&self.term)), setup.env(variables_of(&self.term)));
+        (spec.stop_signal, spec.has_output) = (config.stop_signal.0.clone(), false);
+        (spec.cancel, spec.on_progress) =
+            (self.halt.token().clone(), progress_in(&self.status, self.name));
+        if setup.habitat != Habitat::Host {
+            self.update(|status| status.enter(Phase::Pending));
+        }
+        if setup.habitat == Habitat::Pod {
+            [spec.readiness, spec.liveness] =
+                [&config.readiness, &config.liveness].map(|probe| probe.as_ref()?.to_check());
+        }
+        // A start is never abandoned halfway, or nobody would stop what it started.
+        let run = runner.run_async(&setup.launch.resource, &env, &secrets, &spec).await?;
+        Ok(Launcher { setup: setup.clone(), term: self.term.clone(), runner, env, secrets, run })
+    }
+
     /// How one run ended and how long it was well, or `None` if it was stopped or its term is over.
     async fn run_once(&self) -> Result<Option<(RunEnd, Duration)>, RunnerError> {
-        let prepared = self
-            .stop
-            .run_until_cancelled(Launcher::new(self.definition.clone(), self.term.clone()));
-        let Some(launcher) = prepared.await else { return Ok(None) };
-        // A start is never abandoned halfway, or nobody would stop what it started.
-        let started = async { Ok((launcher.clone()?.start_workload().await?, launcher?)) };
-        let (mut run, launcher) = match started.await {
-            Ok(started) => started,
-            Err(RunnerError::TermOver) => return Ok(None),
-            Err(RunnerError::NotStarted { message, exit_code }) => {
-                return Ok(Some((RunEnd::new(exit_code, message), Duration::ZERO)));
-            }
-            Err(other) => return Ok(Some((RunEnd::new(126, other.to_string()), Duration::ZERO))),
+        let launcher = match Box::pin(self.start()).await {
+            Ok(launcher) => launcher,
+            Err(RunnerError::TermOver | RunnerError::Cancelled) => return Ok(None),
+            Err(error) => return Ok(Some((RunEnd::from(error), Duration::ZERO))),
         };
-        let Definition { name, config, .. } = self.definition.as_ref();
-        info!(name: "workload.started", workload = %name, run = %run.id, "started");
-        self.update(|status| {
-            status.enter(Phase::Running);
-            status.healthy = config.readiness.is_none();
-            status.details.clone_from(&run.details);
-            status.details.insert("labels".to_owned(), serde_json::json!(config.labels));
-        });
-
-        let began = Instant::now();
+        let (name, runner, mut run) = (self.name, launcher.runner.as_ref(), launcher.run.clone());
+        let mut began = None;
         let unhealthy = tokio::select! {
-            ended = launcher.runner.until_ended(&mut run) => ended.map(|()| None)?,
-            () = self.stop.cancelled() => None,
+            biased;
+            ended = self.follow(runner, &mut run, &mut began) => ended.map(|()| None)?,
+            () = self.halt.token().cancelled() => None,
             illness = self.until_unhealthy(&launcher) => Some(illness),
             never = self.follow_readiness(&launcher) => never,
         };
-        if launcher.runner.is_running(&run) {
-            self.update(|status| status.enter(Phase::Stopping));
-            launcher.runner.stop(&mut run).await?;
+        let began = began.unwrap_or_else(Instant::now);
+        if self.halt.detaches() && runner.detach(&run) {
+            info!(name: "workload.detached", workload = %name, "left running, for the next leader to adopt");
+            return Ok(None);
         }
-        launcher.runner.cleanup(&run).await?;
+        if runner.is_running(&run) {
+            self.update(|status| status.enter(Phase::Stopping));
+            unless_term_over(runner.stop(&mut run).await)?;
+        }
+        unless_term_over(runner.cleanup(&run).await)?;
         self.update(|status| status.details.retain(|key, _| !run.details.contains_key(key)));
         Ok(match (run.end(), unhealthy) {
             (Some(end), Some(Illness { reason, last_well })) => Some((
@@ -186,8 +154,45 @@ impl Supervisor {
         })
     }
 
+    /// Keeps the status as the run is, until it has ended.
+    async fn follow(
+        &self,
+        runner: &dyn Runner,
+        run: &mut RunnerContext,
+        began: &mut Option<Instant>,
+    ) -> Result<(), RunnerError> {
+        let Process { setup, config, .. } = self.process;
+        loop {
+            match &run.state {
+                RunState::Pending(reason) => progress_in(&self.status, self.name)(reason),
+                RunState::Running => {
+                    if began.is_none() {
+                        info!(name: "workload.started", workload = %self.name, run = %format!("{:.80}", run.id), "started");
+                    }
+                    began.get_or_insert_with(Instant::now);
+                    self.update(|status| {
+                        status.enter(Phase::Running);
+                        status.healthy = run
+                            .details
+                            .get("ready")
+                            .map_or(config.readiness.is_none(), |ready| ready == true);
+                        status.details =
+                            run.details.clone().into_iter().chain([setup.labels()]).collect();
+                    });
+                }
+                _ => return Ok(()),
+            }
+            runner.until_changed(run).await?;
+        }
+    }
+
+    /// A Pod's probes are its kubelet's to make.
+    fn own<'a>(&self, probe: &'a Option<Probe>) -> Option<&'a Probe> {
+        probe.as_ref().filter(|_| self.process.setup.habitat != Habitat::Pod)
+    }
+
     async fn until_unhealthy(&self, launcher: &Launcher) -> Illness {
-        let Some(probe) = &self.definition.config.liveness else { return pending().await };
+        let Some(probe) = self.own(&self.process.config.liveness) else { return pending().await };
         probe.initial_delay().await;
         let illness = Box::pin(probe.until_failing(launcher)).await;
         let reason = format!("failed its liveness probe: {}", illness.reason);
@@ -200,8 +205,8 @@ impl Supervisor {
     }
 
     async fn follow_readiness<Never>(&self, launcher: &Launcher) -> Never {
-        let Definition { name, config, .. } = self.definition.as_ref();
-        let Some(probe) = &config.readiness else { return pending().await };
+        let name = self.name;
+        let Some(probe) = self.own(&self.process.config.readiness) else { return pending().await };
         let not_ready = |reason| {
             let reason = format!("is failing its readiness probe: {reason}");
             warn!(name: "workload.not-ready", workload = %name, "{reason}");
@@ -217,7 +222,7 @@ impl Supervisor {
     }
 
     fn step_down_if_asked(&self, what_happened: &str) -> bool {
-        let Definition { name, config, .. } = self.definition.as_ref();
+        let (name, config) = (self.name, &self.process.config);
         let asked = config.on_unhealthy == OnUnhealthy::StepDown;
         if asked {
             let request = StepDown::because(format!("`{name}` {what_happened}"));
@@ -227,6 +232,6 @@ impl Supervisor {
     }
 
     fn update(&self, change: impl FnOnce(&mut WorkloadStatus)) {
-        self.definition.status.send_modify(change);
+        self.status.send_modify(change);
     }
 }

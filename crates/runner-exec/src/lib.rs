@@ -15,66 +15,43 @@ mod output;
 mod program;
 mod secrets;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, future};
+use futures::stream::BoxStream;
 use nix::sys::signal::Signal;
+use serde_json::Value;
 use soloist_guard::{Child, Ending, Exit, Guard};
 use soloist_runner::{
-    Env, Error, EventKind, Lines, Resource, RunEnd, RunEvent, RunSpec, RunState, Runner,
+    Env, Error, EventKind, Ledger, Lines, Resource, RunEnd, RunEvent, RunSpec, Runner,
     RunnerContext, Secrets,
 };
-use tokio::sync::{broadcast, watch};
 
-use crate::output::{Capture, Tail};
+use crate::output::Capture;
 use crate::secrets::SecretFiles;
 
 /// Runs host processes.
 pub struct ExecRunner {
     guard: Guard,
     secret_files: Arc<SecretFiles>,
-    runs: Mutex<HashMap<String, Run>>,
+    runs: Ledger<Child>,
     runs_started: AtomicU64,
-    events: broadcast::Sender<RunEvent>,
-}
-
-#[derive(Clone)]
-struct Run {
-    child: Child,
-    state: watch::Receiver<RunState>,
-    tail: Tail,
 }
 
 impl ExecRunner {
     /// A runner whose processes are children of `guard`.
     pub fn new(guard: Guard) -> Self {
-        Self {
-            guard,
-            secret_files: Arc::new(SecretFiles::new(std::env::temp_dir())),
-            runs: Mutex::default(),
-            runs_started: AtomicU64::new(0),
-            events: broadcast::Sender::new(1024),
-        }
+        let secret_files = Arc::new(SecretFiles::new(std::env::temp_dir()));
+        Self { guard, secret_files, runs: Ledger::default(), runs_started: AtomicU64::new(0) }
     }
 
     /// Sets where secrets files go if `/dev/shm` cannot be written; the temporary folder by default.
     #[must_use]
     pub fn secrets_fallback(self, folder: impl Into<PathBuf>) -> Self {
         Self { secret_files: Arc::new(SecretFiles::new(folder.into())), ..self }
-    }
-
-    fn runs(&self) -> MutexGuard<'_, HashMap<String, Run>> {
-        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn find(&self, run: &RunnerContext) -> Result<Run, Error> {
-        self.runs().get(&run.id).cloned().ok_or_else(|| Error::UnknownRun(run.id.clone()))
     }
 }
 
@@ -112,51 +89,45 @@ impl Runner for ExecRunner {
         let mut context =
             RunnerContext::new(resource.clone(), format!("{}-{}-{number}", spec.name, child.pid()));
         context.details.insert("pid".to_owned(), child.pid().into());
-        let (report, state) = watch::channel(RunState::Running);
-        self.runs()
-            .insert(context.id.clone(), Run { child: child.clone(), state, tail: capture.tail() });
-        let _ = self.events.send(RunEvent::new(EventKind::Create, context.clone()));
-
-        let (events, mut ended) = (self.events.clone(), context.clone());
+        let reporter = self.runs.open(context.clone(), Some(spec), child.clone());
         tokio::spawn(async move {
-            ended.state = RunState::Ended(describe(capture.until(child.ended()).await));
+            let ending = capture.until(child.ended(), &reporter).await;
             drop(secrets_file);
-            let _ = events.send(RunEvent::new(EventKind::Update, ended.clone()));
-            report.send_replace(ended.state);
+            reporter.end(describe(ending));
         });
         Ok(context)
     }
 
     async fn status(&self, run: &mut RunnerContext) -> Result<(), Error> {
-        run.state = self.find(run)?.state.borrow().clone();
+        *run = self.runs.find(&run.id)?.0.run();
         Ok(())
     }
 
-    async fn until_ended(&self, run: &mut RunnerContext) -> Result<(), Error> {
-        let mut state = self.find(run)?.state;
-        let ended = state.wait_for(|state| *state != RunState::Running).await;
-        run.state = ended.map_err(|_| Error::UnknownRun(run.id.clone()))?.clone();
+    async fn until_changed(&self, run: &mut RunnerContext) -> Result<(), Error> {
+        *run = self.runs.find(&run.id)?.0.until(|now| now != run).await;
         Ok(())
+    }
+
+    async fn output(&self, run: &RunnerContext) -> Result<Option<Value>, Error> {
+        self.runs.find(&run.id)?.0.output()
     }
 
     async fn stop(&self, run: &mut RunnerContext) -> Result<(), Error> {
-        self.find(run)?.child.stop();
+        self.runs.find(&run.id)?.1.stop();
         self.until_ended(run).await
     }
 
     async fn logs(&self, run: &RunnerContext) -> Result<Vec<Lines>, Error> {
-        Ok(self.find(run)?.tail.lines())
+        Ok(self.runs.find(&run.id)?.0.logs())
     }
 
     async fn cleanup(&self, run: &RunnerContext) -> Result<(), Error> {
-        let Ok(found) = self.find(run) else { return Ok(()) };
-        if *found.state.borrow() == RunState::Running {
-            found.child.kill();
+        let Ok((reporter, child)) = self.runs.find(&run.id) else { return Ok(()) };
+        if self.is_running(&reporter.run()) {
+            child.kill();
         }
-        let mut run = run.clone();
-        self.until_ended(&mut run).await?;
-        self.runs().remove(&run.id);
-        let _ = self.events.send(RunEvent::new(EventKind::Delete, run));
+        reporter.until(|run| run.end().is_some()).await;
+        self.runs.close(&run.id, true);
         Ok(())
     }
 
@@ -165,13 +136,7 @@ impl Runner for ExecRunner {
         timeout: Option<Duration>,
         events: &[EventKind],
     ) -> BoxStream<'static, RunEvent> {
-        let wanted = events.to_vec();
-        stream::unfold(self.events.subscribe(), |mut all| async {
-            Some((all.recv().await.ok()?, all))
-        })
-        .filter(move |event| future::ready(wanted.contains(&event.kind)))
-        .take_until(tokio::time::sleep(timeout.unwrap_or(Duration::MAX)))
-        .boxed()
+        self.runs.wait(timeout, events)
     }
 }
 

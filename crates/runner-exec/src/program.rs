@@ -43,7 +43,7 @@ fn build(
     program.working_dir.clone_from(&spec.working_dir);
 
     let is_ours = |name: &OsString| {
-        name.as_encoded_bytes().starts_with(b"SOLOIST_") || name == "_CREDENTIALS"
+        name.as_encoded_bytes().starts_with(b"SOLOIST_") || name == Secrets::VARIABLE
     };
     let mut variables: BTreeMap<_, _> =
         std::env::vars_os().filter(|(name, _)| !is_ours(name)).collect();
@@ -58,7 +58,7 @@ fn build(
     let file = file
         .map_err(|error| Error::not_started(format!("cannot write the secrets file: {error}")))?;
     program.temporary_file = file.as_ref().map(|file| file.to_path_buf());
-    variables.extend(file.iter().map(|file| ("_CREDENTIALS".into(), file.into())));
+    variables.extend(file.iter().map(|file| (Secrets::VARIABLE.into(), file.into())));
     program.env = variables.into_iter().collect();
     Ok((program, file))
 }

@@ -1,14 +1,12 @@
 //! Secrets files, kept in memory where the host allows.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use secrecy::ExposeSecret;
 use soloist_guard::Account;
 use soloist_runner::Secrets;
 use tempfile::{Builder, TempDir, TempPath};
@@ -40,9 +38,7 @@ impl SecretFiles {
             .suffix(".json")
             .permissions(Permissions::from_mode(0o400))
             .tempfile_in(folder)?;
-        let exposed: BTreeMap<_, _> =
-            secrets.iter().map(|(name, secret)| (name, secret.expose_secret())).collect();
-        serde_json::to_writer(file.as_file(), &exposed)?;
+        file.as_file().write_all(secrets.expose_json().as_bytes())?;
         fchown(&file, owner.map(|owner| owner.uid), owner.map(|owner| owner.gid))?;
         Ok(file.into_temp_path())
     }

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures::StreamExt;
 use soloist_guard::{Guard, GuardOptions};
 use soloist_lease::{BootTime, Deadline, MemoryStore, TermControl, Token};
 use soloist_runner::{
-    Env, Error, EventKind, Registry, Resource, RunSpec, Runner, RunnerContext, RunnerSource,
-    Secrets, Stream,
+    Env, Error, Registry, Resource, RunSpec, Runner, RunnerContext, RunnerSource, Secrets,
 };
 use soloist_runner_exec::ExecRunner;
 
@@ -33,7 +31,9 @@ fn main() {
 async fn all_tests() {
     let guard = Guard::start(GuardOptions::new(["--be-the-guard"])).await.unwrap();
     let runner = a_lazy_runner_is_made_once(&guard).await;
-    a_run_reports_its_output_its_code_and_its_events(runner.as_ref(), &term(1)).await;
+    let (first, mut spec) = (term(1), RunSpec::new("test", [""; 0]));
+    spec.term = Some(first.term().clone());
+    soloist_runner::conformance::check(runner.as_ref(), None, &Resource::default(), &spec).await;
     a_term_that_the_guard_has_ended_is_never_revived(runner.as_ref(), &guard).await;
     guard.shut_down().await;
 }
@@ -70,25 +70,6 @@ async fn a_lazy_runner_is_made_once(guard: &Guard) -> Arc<dyn Runner> {
     let runner = registry.for_resource(&Resource::default()).await.unwrap();
     assert_eq!(made.load(Ordering::SeqCst), 1);
     runner
-}
-
-async fn a_run_reports_its_output_its_code_and_its_events(runner: &dyn Runner, term: &TermControl) {
-    let all = [EventKind::Create, EventKind::Update, EventKind::Delete];
-    let events = runner.wait(None, &all);
-    let mut run = start(runner, term, "printf 'no newline' >&2; exit 3").await.unwrap();
-    runner.until_ended(&mut run).await.unwrap();
-    assert!(!runner.is_running(&run) && !runner.is_success(&run));
-    assert_eq!(run.end().map(|end| (end.exit_code, end.interrupted)), Some((3, false)));
-    assert_eq!(
-        runner.logs(&run).await.unwrap(),
-        [soloist_runner::Lines::new(Stream::Stderr, "no newline")]
-    );
-
-    runner.cleanup(&run).await.unwrap();
-    runner.cleanup(&run).await.unwrap();
-    assert_eq!(events.take(3).map(|event| event.kind).collect::<Vec<_>>().await, all);
-    assert!(matches!(runner.status(&mut run).await, Err(Error::UnknownRun(_))));
-    assert_eq!(runner.wait(Some(Duration::ZERO), &all).count().await, 0);
 }
 
 async fn a_term_that_the_guard_has_ended_is_never_revived(runner: &dyn Runner, guard: &Guard) {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Resource;
+use crate::{Error, Resource};
 
 /// Names one run and holds its last known state. It holds no secret, and may be stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl RunnerContext {
     pub fn end(&self) -> Option<&RunEnd> {
         match &self.state {
             RunState::Ended(end) => Some(end),
-            RunState::Running => None,
+            RunState::Pending(_) | RunState::Running => None,
         }
     }
 }
@@ -39,6 +39,8 @@ impl RunnerContext {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum RunState {
+    /// It has been asked for, and waits for this reason.
+    Pending(String),
     /// It has started.
     Running,
     /// It and all that it started are gone.
@@ -62,6 +64,27 @@ impl RunEnd {
     /// The end of a run that nobody interrupted.
     pub fn new(exit_code: i32, reason: impl Into<String>) -> Self {
         Self { exit_code, reason: reason.into(), interrupted: false }
+    }
+
+    /// The end of a container's main process, which may have been killed for its memory.
+    pub fn of_container(exit_code: i32, is_out_of_memory: bool) -> Self {
+        if is_out_of_memory && exit_code != 0 {
+            return Self::new(
+                exit_code,
+                "ran out of memory, and was killed; raise its `resources`",
+            );
+        }
+        Self::new(exit_code, format!("exited with code {exit_code}"))
+    }
+}
+
+impl From<Error> for RunEnd {
+    /// The end of a run that could not be started.
+    fn from(error: Error) -> Self {
+        Self::new(
+            if let Error::NotStarted { exit_code, .. } = error { exit_code } else { 126 },
+            error.to_string(),
+        )
     }
 }
 

@@ -16,19 +16,33 @@
 //! }
 //! ```
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod context;
+mod ledger;
+mod placement;
+mod quantity;
 mod registry;
 mod resource;
+mod secrets;
 mod spec;
+mod transcript;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub use context::{EventKind, RunEnd, RunEvent, RunState, RunnerContext};
 use futures::stream::BoxStream;
-pub use registry::{Registry, RunnerOptions, RunnerSource};
+pub use ledger::{Ledger, Reporter};
+pub use placement::{
+    Attachment, Mount, Placement, Port, PullPolicy, Resources, Sidecar, Toleration,
+};
+pub use quantity::Quantity;
+pub use registry::{Habitat, Registry, RunnerOptions, RunnerSource};
 pub use resource::Resource;
-pub use spec::{Env, Lines, OutputSink, RunSpec, Secrets, Stdio, Stream};
+pub use secrets::Secrets;
+use serde_json::Value;
+pub use spec::{Check, Env, Lines, OutputSink, Progress, RunSpec, Stdio, Stream, Test};
 
 /// One kind of place to run things. It knows nothing of restarts.
 #[async_trait]
@@ -57,7 +71,36 @@ pub trait Runner: Send + Sync {
     }
 
     /// Waits until the run and all that it started have ended, and refreshes it. Safe to cancel.
-    async fn until_ended(&self, run: &mut RunnerContext) -> Result<(), Error>;
+    async fn until_ended(&self, run: &mut RunnerContext) -> Result<(), Error> {
+        self.status(run).await?;
+        while self.is_running(run) {
+            self.until_changed(run).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the run is no longer as `run` has it, and refreshes that. Safe to cancel.
+    async fn until_changed(&self, run: &mut RunnerContext) -> Result<(), Error>;
+
+    /// The result of a run that has ended: the JSON after the last line that reads
+    /// `__FLOE_OUTPUT__`, or without one the last line of stdout, if that is JSON.
+    async fn output(&self, run: &RunnerContext) -> Result<Option<Value>, Error>;
+
+    /// Runs a command inside a container, and gives its exit code.
+    async fn execute(&self, run: &RunnerContext, _command: &[&str]) -> Result<i32, Error> {
+        Err(Error::Unavailable(format!("no command can be run inside `{}`", run.resource)))
+    }
+
+    /// Lets go of a run whose term has ended, for a successor to adopt. `false` means that it cannot
+    /// be left, and must be stopped.
+    fn detach(&self, _run: &RunnerContext) -> bool {
+        false
+    }
+
+    /// Ends the runs of this workload that earlier terms have left, and that were not adopted.
+    async fn clear(&self, _workload: &str) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Sends the stop signal, kills after the run's grace period, and returns when it has ended.
     async fn stop(&self, run: &mut RunnerContext) -> Result<(), Error>;
@@ -79,10 +122,10 @@ pub trait Runner: Send + Sync {
 #[non_exhaustive]
 pub enum Error {
     /// The text is not of the form `SCHEME://TARGET`.
-    #[error("{0:?} is not a resource; write one like `exec://`")]
+    #[error("{0:?} is not a resource; write one like `exec://` or `docker://IMAGE`")]
     BadResource(String),
     /// No runner is registered for the scheme.
-    #[error("nothing here runs `{scheme}://`; use {}", known.iter().map(|known| format!("`{known}://`")).collect::<Vec<_>>().join(" or "))]
+    #[error("nothing here runs `{scheme}://`; use one of: {}", known.iter().map(|known| format!("{known}://")).collect::<Vec<_>>().join(", "))]
     UnknownScheme {
         /// The scheme that was asked for.
         scheme: String,
@@ -92,6 +135,12 @@ pub enum Error {
     /// The run's term has ended, so it may not start.
     #[error("the term has ended")]
     TermOver,
+    /// The start was cancelled, and has left nothing running.
+    #[error("the start was cancelled")]
+    Cancelled,
+    /// The run printed a result that is too large to keep.
+    #[error("its output is larger than 1 MiB; store it elsewhere, and print where")]
+    OutputTooLarge,
     /// The run could not be started.
     #[error("{message}")]
     NotStarted {

@@ -13,10 +13,24 @@ pub type RunnerOptions = BTreeMap<String, String>;
 type Constructor =
     Box<dyn Fn(RunnerOptions) -> BoxFuture<'static, Result<Arc<dyn Runner>, Error>> + Send + Sync>;
 
+/// Where a runner's runs live, which decides the fields that it can honour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Habitat {
+    /// Processes of this host.
+    #[default]
+    Host,
+    /// Containers of an engine.
+    Container,
+    /// Pods, which outlive terms and are probed by their kubelets.
+    Pod,
+}
+
 /// A runner, or the means to make one when it is first needed.
 pub struct RunnerSource {
     runner: OnceCell<Arc<dyn Runner>>,
     construct: Constructor,
+    habitat: Habitat,
 }
 
 impl RunnerSource {
@@ -28,7 +42,14 @@ impl RunnerSource {
         Self {
             runner: OnceCell::new(),
             construct: Box::new(move |options| construct(options).boxed()),
+            habitat: Habitat::Host,
         }
+    }
+
+    /// Says where its runs live; on the host by default.
+    #[must_use]
+    pub fn habitat(self, habitat: Habitat) -> Self {
+        Self { habitat, ..self }
     }
 }
 
@@ -62,9 +83,9 @@ impl Registry {
         self.options.insert(scheme.to_ascii_lowercase(), options);
     }
 
-    /// Checks that `resource` has a runner, without making it.
-    pub fn check(&self, resource: &Resource) -> Result<(), Error> {
-        self.source(resource).map(drop)
+    /// Checks that `resource` has a runner, without making it, and says where its runs live.
+    pub fn check(&self, resource: &Resource) -> Result<Habitat, Error> {
+        self.source(resource).map(|source| source.habitat)
     }
 
     /// The runner for `resource`.
@@ -103,7 +124,7 @@ mod tests {
         assert_eq!(refusal("Docker://busybox").await, "docker's");
         assert_eq!(
             refusal("lxc://x").await,
-            "nothing here runs `lxc://`; use `docker://` or `k8s://`"
+            "nothing here runs `lxc://`; use one of: docker://, k8s://"
         );
     }
 }

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use secrecy::SecretString;
 use soloist_lease::Term;
+use tokio_util::sync::CancellationToken;
+
+use crate::Placement;
 
 /// A run's environment variables, by name.
 pub type Env = BTreeMap<String, String>;
 
-/// A run's secrets, by name.
-pub type Secrets = BTreeMap<String, SecretString>;
+/// Is told what a start is waiting for, such as `pulling IMAGE: 12 of 80 MB`,
+/// or with an empty text, that it waits no more.
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// How to run something.
 #[derive(Clone)]
@@ -20,7 +23,9 @@ pub type Secrets = BTreeMap<String, SecretString>;
 pub struct RunSpec {
     /// The workload that the run belongs to.
     pub name: String,
-    /// The program and its arguments.
+    /// Tells it from the workload's other runs, as a cron slot does.
+    pub instance: Option<String>,
+    /// The program and its arguments. An image has its own, if this is empty.
     pub command: Vec<OsString>,
     /// The term that the run must not outlive.
     pub term: Option<Term>,
@@ -34,6 +39,63 @@ pub struct RunSpec {
     pub grace: Duration,
     /// Where its output goes.
     pub stdio: Stdio,
+    /// Whether [`Runner::output`](crate::Runner::output) will be wanted, which takes all that it prints.
+    pub has_output: bool,
+    /// What containers and Pods take.
+    pub placement: Placement,
+    /// For a Pod: the check that sets the run's detail `ready`.
+    pub readiness: Option<Check>,
+    /// For a Pod: the check whose failure ends the run.
+    pub liveness: Option<Check>,
+    /// For a Pod: start nothing, and fail with [`Error::UnknownRun`](crate::Error::UnknownRun) if
+    /// no earlier term has left this run.
+    pub only_adopts: bool,
+    /// Ends a start that is still waiting, with [`Error::Cancelled`](crate::Error::Cancelled).
+    pub cancel: CancellationToken,
+    /// Is told what the start is waiting for.
+    pub on_progress: Progress,
+}
+
+/// A probe that a runner makes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Check {
+    /// What is tried.
+    pub test: Test,
+    /// The pause before the first try.
+    pub initial_delay: Duration,
+    /// The pause between tries.
+    pub interval: Duration,
+    /// How long one may take.
+    pub timeout: Duration,
+    /// How many in a row must fail.
+    pub failure_threshold: u32,
+}
+
+impl Check {
+    /// A check every 5 s from the start, which may take 2 s, and fail twice.
+    pub fn new(test: Test) -> Self {
+        let seconds = Duration::from_secs;
+        Self {
+            test,
+            initial_delay: seconds(0),
+            interval: seconds(5),
+            timeout: seconds(2),
+            failure_threshold: 3,
+        }
+    }
+}
+
+/// What a [`Check`] tries, in or at the run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Test {
+    /// This command must exit with code 0.
+    Exec(Vec<String>),
+    /// This port must answer a GET of this path.
+    Http(u16, String),
+    /// This port must accept a connection.
+    Tcp(u16),
 }
 
 impl RunSpec {
@@ -51,6 +113,14 @@ impl RunSpec {
             stop_signal: "SIGTERM".to_owned(),
             grace: Duration::from_secs(10),
             stdio: Stdio::Captured,
+            instance: None,
+            has_output: true,
+            placement: Placement::default(),
+            readiness: None,
+            liveness: None,
+            only_adopts: false,
+            cancel: CancellationToken::new(),
+            on_progress: Arc::new(|_| {}),
         }
     }
 }

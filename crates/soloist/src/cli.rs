@@ -10,7 +10,7 @@ use soloist_leader::LeaderElector;
 use soloist_lease::Group;
 use soloist_workload::Period;
 
-use crate::{endpoints, hub, keys, operate, state_dir};
+use crate::{endpoints, hub, keys, operate, state_dir, task};
 
 /// Keeps exactly one copy of a workload running across a set of machines.
 #[derive(Parser)]
@@ -33,6 +33,9 @@ pub(crate) enum Command {
     Agent(Agent),
     #[command(flatten)]
     Operate(operate::Command),
+    /// Run something once, with no lease
+    #[command(subcommand)]
+    Task(task::Command),
     /// Serve or use a hub, from which many groups are seen and steered
     #[command(subcommand)]
     Hub(hub::Command),
@@ -43,6 +46,8 @@ pub(crate) enum Command {
     ///
     /// With --json, prints the configs with defaults filled in.
     Validate(Validate),
+    /// Print the manifest for crontabs, and warn of what it cannot carry over
+    Import(Import),
     /// Print the manifest's JSON Schema
     Schema,
     /// Print a completion script
@@ -52,6 +57,8 @@ pub(crate) enum Command {
     },
     #[command(hide = true)]
     Guard,
+    #[command(hide = true)]
+    Keeper,
 }
 
 #[derive(Args)]
@@ -88,8 +95,40 @@ pub(crate) struct Agent {
     /// The most output to keep on disk for each workload
     #[arg(long, env = "SOLOIST_LOG_MAX_SIZE", value_name = "SIZE", default_value = "50MiB", value_parser = log_size)]
     pub(crate) log_max_size: u64,
+    /// The service account of Pods that name none
+    #[arg(long, env = "SOLOIST_SERVICE_ACCOUNT", value_name = "NAME")]
+    pub(crate) service_account: Option<String>,
+    /// What a graceful handover does with Pods
+    #[arg(long, env = "SOLOIST_ON_HANDOVER", default_value = "detach", ignore_case = true)]
+    pub(crate) on_handover: OnHandover,
     #[command(flatten)]
     pub(crate) member: Member,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum OnHandover {
+    /// Leave them running, for the next leader to adopt
+    Detach,
+    /// End them, so that a leader in another cluster can start its own
+    Stop,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// The files; /dev/stdin takes `crontab -l`
+    #[arg(value_name = "FILE", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// What they are [default: as their paths and lines tell]
+    #[arg(long, env = "SOLOIST_FORMAT", ignore_case = true)]
+    pub(crate) format: Option<ImportFormat>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ImportFormat {
+    /// A user's crontab
+    Crontab,
+    /// One that names a user on each line, as /etc/crontab does
+    SystemCrontab,
 }
 
 #[derive(Args)]

@@ -13,6 +13,9 @@ use crate::store::Store;
 
 const TIME_TO_RELEASE: Duration = Duration::from_secs(10);
 
+/// The flags keep the guard from reading, and perhaps refusing, the variables of the same names.
+const ARGUMENTS: [&str; 3] = ["guard", "--log-level=off", "--log-format=text"];
+
 /// What the agent leaves with its guard.
 #[derive(Serialize, Deserialize)]
 struct Will {
@@ -30,15 +33,21 @@ pub(crate) async fn start(
         Isolation::None => soloist_guard::Isolation::None,
         Isolation::PidNamespace => soloist_guard::Isolation::PidNamespace,
     };
-    // The flags keep the guard from reading, and perhaps refusing, the variables of the same names.
-    let arguments = ["guard", "--log-level=off", "--log-format=text"];
-    Guard::start(GuardOptions::new(arguments).note(will).isolation(isolation))
+    Guard::start(GuardOptions::new(ARGUMENTS).note(will).isolation(isolation))
         .await
         .map_err(Failure::usage)
 }
 
+/// For work that has no lease to release.
+pub(crate) async fn start_leaseless() -> Result<Guard, Failure> {
+    Guard::start(GuardOptions::new(ARGUMENTS)).await.map_err(Failure::usage)
+}
+
 pub(crate) fn serve() -> Result<ExitCode, Failure> {
-    let Some(orphaned) = soloist_guard::serve().map_err(Failure::usage)? else {
+    let Some(orphaned) = soloist_guard::serve()
+        .map_err(Failure::usage)?
+        .filter(|orphaned| !orphaned.note.is_empty())
+    else {
         return Ok(ExitCode::SUCCESS);
     };
     let Will { store, holder } = serde_json::from_str(&orphaned.note).map_err(Failure::usage)?;

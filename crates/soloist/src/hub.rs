@@ -200,7 +200,7 @@ async fn push(
             &file.to_string_lossy(),
             &manifest,
             "/".as_ref(),
-            &crate::offline::catalog(),
+            &crate::types::offline_catalog(),
         )?;
     }
     let file_name = file.file_name().unwrap_or_default().to_string_lossy();

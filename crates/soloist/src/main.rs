@@ -7,6 +7,7 @@ mod failure;
 mod guard;
 mod hub;
 mod keys;
+mod kube;
 mod logging;
 mod member;
 mod offline;
@@ -15,7 +16,9 @@ mod output;
 mod signals;
 mod state_dir;
 mod store;
+mod task;
 mod terminal;
+mod types;
 
 use std::process::ExitCode;
 
@@ -30,12 +33,17 @@ fn main() -> ExitCode {
         Command::Run(run) => member::run(run, &cli.logging),
         Command::Agent(agent) => member::agent(agent, &cli.logging),
         Command::Operate(command) => operate::run(command),
+        Command::Task(command) => task::run(command, &cli.logging),
+        Command::Import(import) => offline::import(&import),
         Command::Hub(command) => hub::run(command, &cli.logging),
         Command::Keys(command) => keys::run(command),
         Command::Validate(validate) => offline::validate(&validate),
         Command::Schema => offline::schema(),
         Command::Completions { shell } => offline::completions(shell),
         Command::Guard => guard::serve(),
+        Command::Keeper => {
+            soloist_runner_container::keep().map(|()| ExitCode::SUCCESS).map_err(Failure::usage)
+        }
     };
     outcome.unwrap_or_else(Failure::report)
 }

@@ -11,31 +11,22 @@ use soloist_lease::Group;
 use soloist_logs::Logs;
 use soloist_manager::Manager;
 use soloist_process::ProcessFactory;
-use soloist_runner::{Registry, RunnerSource, Stdio};
+use soloist_runner::Stdio;
+use soloist_runner_container::Keepers;
 use soloist_runner_exec::ExecRunner;
-use soloist_workload::{Catalog, WorkloadConfig};
+use soloist_runner_kube::{KubeRunner, PodOptions};
+use soloist_workload::WorkloadConfig;
 
 use crate::failure::Failure;
 use crate::logging::Log;
 use crate::signals::Signals;
 use crate::store::Store;
 use crate::terminal::Terminal;
+use crate::types::{self, KEEPER_ARGUMENTS, catalog};
 use crate::{cli, guard, logging};
 
-pub(crate) fn runners(exec: impl Into<RunnerSource>) -> Registry {
-    let mut runners = Registry::new();
-    runners.register_scheme("exec", exec);
-    runners
-}
-
-pub(crate) fn catalog(processes: ProcessFactory) -> Catalog {
-    let mut catalog = Catalog::new();
-    catalog.register(processes);
-    catalog
-}
-
 pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, Failure> {
-    as_member(&flags.member, &flags.name, logging, async |member, elector, api| {
+    as_member(&flags.member, &flags.name, None, logging, async |member, elector, api| {
         let finished = Arc::new(OnceLock::new());
         let (code, shutdown) = (finished.clone(), member.shutdown.clone());
         let processes =
@@ -68,7 +59,11 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
     if flags.files.is_empty() && !flags.accept_config {
         return Err(Failure::usage("there is nothing to run; add -f FILE or --accept-config"));
     }
-    as_member(&flags.member, &flags.group, logging, async |member, elector, api| {
+    let pods = PodOptions::default()
+        .group(flags.group.clone())
+        .stop_on_handover(flags.on_handover == cli::OnHandover::Stop);
+    let pods = flags.service_account.iter().fold(pods, PodOptions::service_account);
+    as_member(&flags.member, &flags.group, Some(pods), logging, async |member, elector, api| {
         let state_dir = flags.member.state_dir.root()?;
         let folder = state_dir.join("logs").join(flags.group.as_str());
         let logs = Logs::start(logging::unlocked(std::io::stdout())?, &folder, flags.log_max_size)
@@ -83,7 +78,8 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
             Manager::new(catalog(member.processes.clone().stdio(Stdio::Forwarded(logs.clone()))));
         let mut agent =
             Agent::new(flags.group.clone(), elector, manager.clone(), member.guard.clone())
-                .api(api.logs(logs));
+                .api(api.logs(logs))
+                .custodian(member.pods.clone());
         let mut reloader = None;
         if !flags.files.is_empty() {
             let files = tokio::select! {
@@ -110,17 +106,19 @@ struct Member {
     shutdown: CancellationToken,
     guard: Guard,
     processes: ProcessFactory,
+    pods: KubeRunner,
 }
 
 fn as_member(
     flags: &cli::Member,
     group: &Group,
+    pods: Option<PodOptions>,
     logging: &cli::Logging,
     body: impl AsyncFnOnce(&mut Member, LeaderElector, ApiOptions) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
     let log = Log::start(logging)?;
     crate::block_on(async {
-        let (mut member, elector, api) = Member::assemble(flags, group).await?;
+        let (mut member, elector, api) = Member::assemble(flags, group, pods).await?;
         let outcome = body(&mut member, elector, log.offer_to(api.about(about()))).await;
         member.guard.shut_down().await;
         outcome
@@ -131,22 +129,30 @@ impl Member {
     async fn assemble(
         flags: &cli::Member,
         group: &Group,
+        pods: Option<PodOptions>,
     ) -> Result<(Self, LeaderElector, ApiOptions), Failure> {
         // First, since as PID 1 a signal that has no handler is lost.
         let signals = Signals::listen()?;
-        let store = Store::choose(&flags.store, group, || flags.state_dir.root())?;
+        let store = Store::choose(&flags.store, group, pods.is_some(), || flags.state_dir.root())?;
         let id = flags.id.clone().unwrap_or_else(host_name);
         let elector = LeaderElector::new(store.open().await.map_err(Failure::usage)?, id)
             .lease_duration(flags.lease_duration);
         let (api, elector) = flags.endpoints.open(group, elector, &flags.state_dir).await?;
-        let guard = guard::start(store, elector.holder().clone(), flags.isolation).await?;
+        let guard = guard::start(store.clone(), elector.holder().clone(), flags.isolation).await?;
 
         let exec = ExecRunner::new(guard.clone())
             .secrets_fallback(flags.state_dir.root().unwrap_or(std::env::temp_dir()));
-        let processes = ProcessFactory::new(Arc::new(runners(exec)))
+        let keepers =
+            Keepers::new(guard.clone(), KEEPER_ARGUMENTS, group.clone(), store.fingerprint());
+        let pods = store.cluster().runner(pods.unwrap_or_default());
+        let processes = types::processes(exec, &keepers, pods.clone())
             .default_grace(flags.grace.get())
             .default_cool_down(flags.lease_duration);
-        Ok((Self { signals, shutdown: CancellationToken::new(), guard, processes }, elector, api))
+        Ok((
+            Self { signals, shutdown: CancellationToken::new(), guard, processes, pods },
+            elector,
+            api,
+        ))
     }
 
     async fn serve(

@@ -1,20 +1,17 @@
 //! The commands that run nothing.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::CommandFactory;
-use soloist_process::ProcessFactory;
-use soloist_runner::{Error, RunnerSource};
-use soloist_workload::Catalog;
+use soloist_manifest::CrontabOptions;
 
-use crate::cli::{Cli, Validate};
+use crate::cli::{Cli, Import, ImportFormat, Validate};
 use crate::failure::Failure;
-use crate::member;
-use crate::output::print;
+use crate::output::{note, print};
+use crate::types::offline_catalog;
 
 pub(crate) fn validate(flags: &Validate) -> Result<ExitCode, Failure> {
-    let configs = soloist_manifest::load(&flags.files, &catalog())?;
+    let configs = soloist_manifest::load(&flags.files, &offline_catalog())?;
     match configs.len() {
         _ if flags.format.json => print(format!("{:#}\n", serde_json::json!(configs))),
         1 => print("ok: 1 workload\n"),
@@ -23,7 +20,7 @@ pub(crate) fn validate(flags: &Validate) -> Result<ExitCode, Failure> {
 }
 
 pub(crate) fn schema() -> Result<ExitCode, Failure> {
-    print(format!("{:#}\n", soloist_manifest::schema(&catalog())))
+    print(format!("{:#}\n", soloist_manifest::schema(&offline_catalog())))
 }
 
 pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Failure> {
@@ -39,10 +36,11 @@ pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Failu
     print(script)
 }
 
-/// The same types and schemes as an agent has.
-pub(crate) fn catalog() -> Catalog {
-    let exec = RunnerSource::lazy(|_| async {
-        Err(Error::Unavailable("this command runs nothing".into()))
-    });
-    member::catalog(ProcessFactory::new(Arc::new(member::runners(exec))))
+pub(crate) fn import(flags: &Import) -> Result<ExitCode, Failure> {
+    let mut options = CrontabOptions::default();
+    options.is_system = flags.format.map(|format| matches!(format, ImportFormat::SystemCrontab));
+    options.time_zone = jiff::tz::TimeZone::system().iana_name().map(str::to_owned);
+    let import = soloist_manifest::import_crontabs(&flags.files, &options, &offline_catalog())?;
+    import.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    print(import.manifest)
 }

@@ -47,6 +47,8 @@ pub(crate) enum Command {
     Stop(Workload),
     /// Stop a workload, and start it again
     Restart(Workload),
+    /// Run a cron job now, as its concurrency allows, or a finished task again
+    Trigger(Workload),
     /// Have the leader hand over
     StepDown {
         /// The standby that should take over
@@ -100,9 +102,10 @@ impl Command {
     fn target(&mut self) -> (&mut Target, Option<&str>) {
         match self {
             Self::Logs { name, target, .. } => (target, Some(name)),
-            Self::Start(workload) | Self::Stop(workload) | Self::Restart(workload) => {
-                (&mut workload.asking.target, Some(&workload.name))
-            }
+            Self::Start(workload)
+            | Self::Stop(workload)
+            | Self::Restart(workload)
+            | Self::Trigger(workload) => (&mut workload.asking.target, Some(&workload.name)),
             Self::Status(asking)
             | Self::Reload(asking)
             | Self::Events { asking, .. }
@@ -163,6 +166,16 @@ async fn perform(command: Command) -> Result<ExitCode, Failure> {
                 async |agent, request| agent.restart(request).await,
             );
             asking.format.print(&reply.await?, status::workload)
+        }
+        Command::Trigger(Workload { name, asking }) => {
+            let reply = asking.target.call(
+                Repeat::IfUntried,
+                message!(WorkloadRequest { name }),
+                async |agent, request| agent.trigger(request).await,
+            );
+            asking.format.print(&reply.await?, |reply| {
+                text(format!("{}: {}", reply.name, reply.message)) + "\n"
+            })
         }
         Command::StepDown { to, asking } => {
             let reply = asking

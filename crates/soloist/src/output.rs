@@ -63,8 +63,10 @@ pub(crate) fn styled(style: Style, value: impl Display) -> String {
 /// The colour of a role, phase, outcome or level.
 pub(crate) fn colour(word: &str) -> Style {
     match word {
-        "leader" | "running" | "succeeded" | "applied" => AnsiColor::Green.on_default(),
-        "pending" | "backoff" | "stopping" | "stopped" | "unknown" | "warn" => {
+        "leader" | "running" | "scheduled" | "succeeded" | "applied" => {
+            AnsiColor::Green.on_default()
+        }
+        "pending" | "backoff" | "stopping" | "stopped" | "interrupted" | "unknown" | "warn" => {
             AnsiColor::Yellow.on_default()
         }
         "failed" | "silent" | "refused" | "unreachable" | "error" => AnsiColor::Red.on_default(),

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use soloist_lease::{Group, LeaseStore, Password, StoreError, StoreErrorKind};
 use soloist_lease_file::FileStore;
-use soloist_lease_kube::{KubeOptions, KubeStore};
+use soloist_lease_kube::KubeStore;
 use soloist_lease_postgres::{PostgresOptions, PostgresStore};
 use soloist_lease_redis::{RedisOptions, RedisStore};
 use tracing::info;
 use url::Url;
 
 use crate::failure::Failure;
+use crate::kube::Cluster;
 
 /// It has no flag, as anyone can read a command line.
 const PASSWORD_VARIABLE: &str = "SOLOIST_LEASE_PASSWORD";
@@ -27,15 +29,8 @@ pub(crate) struct Flags {
     /// A file with the password for Redis or PostgreSQL; or set SOLOIST_LEASE_PASSWORD
     #[arg(long, env = "SOLOIST_LEASE_PASSWORD_FILE", value_name = "FILE")]
     lease_password_file: Option<PathBuf>,
-    /// The kubeconfig to use [default: as kubectl finds it, or a Pod's own credentials]
-    #[arg(long, env = "SOLOIST_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use [default: its current one]
-    #[arg(long, env = "SOLOIST_CONTEXT")]
-    context: Option<String>,
-    /// The Kubernetes namespace, if the lease's URL names none [default: the context's, or the Pod's]
-    #[arg(long, env = "SOLOIST_NAMESPACE")]
-    namespace: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 /// All that it takes to open a group's store, in this process or in the guard, which has the same
@@ -59,6 +54,7 @@ impl Store {
     pub(crate) fn choose(
         flags: &Flags,
         group: &Group,
+        runs_pods: bool,
         state_dir: impl FnOnce() -> Result<PathBuf, Failure>,
     ) -> Result<Self, Failure> {
         let place = match &flags.lease {
@@ -73,7 +69,7 @@ impl Store {
             None => Place::File(state_dir()?.join("leases")),
         };
         let store = Self { group: group.to_string(), place, flags: flags.clone() };
-        store.refuse_unused_flags().map_err(Failure::usage)?;
+        store.refuse_unused_flags(runs_pods).map_err(Failure::usage)?;
         if let (None, Place::File(folder)) = (&flags.lease, &store.place) {
             info!(
                 "the lease is kept in {}, so it covers one user on one host; choose another with --lease",
@@ -84,23 +80,51 @@ impl Store {
     }
 
     /// They show that another store was meant, and the wrong store means two leaders.
-    fn refuse_unused_flags(&self) -> Result<(), &'static str> {
-        let Flags { kubeconfig, context, namespace, .. } = &self.flags;
+    fn refuse_unused_flags(&self, runs_pods: bool) -> Result<(), &'static str> {
+        let Flags { cluster, lease, .. } = &self.flags;
         match &self.place {
             Place::File(_) | Place::Kube { .. } if self.password().is_some() => Err(
                 "a lease password is for Redis and PostgreSQL; remove it, or choose one of those with --lease",
             ),
             Place::Kube { namespace: Some(named) }
-                if namespace.as_ref().is_some_and(|flag| flag != named) =>
+                if cluster.namespace.as_ref().is_some_and(|flag| flag != named) =>
             {
                 Err("--lease and --namespace name different namespaces; remove one")
             }
             Place::Kube { .. } => Ok(()),
-            _ if kubeconfig.is_some() || context.is_some() || namespace.is_some() => Err(
+            _ if *cluster == Cluster::default() => Ok(()),
+            _ if runs_pods && lease.is_some() => Ok(()),
+            _ if runs_pods => Err(
+                "with --kubeconfig, --context or --namespace, say where the lease is too: --lease k8s://, or another store",
+            ),
+            _ => Err(
                 "--kubeconfig, --context and --namespace are for a lease in Kubernetes; remove them, or add --lease k8s://",
             ),
-            _ => Ok(()),
         }
+    }
+
+    /// The cluster and namespace for Pods, which are the lease's if that is in Kubernetes.
+    pub(crate) fn cluster(&self) -> Cluster {
+        let mut cluster = self.flags.cluster.clone();
+        if let Place::Kube { namespace: Some(namespace) } = &self.place {
+            cluster.namespace = Some(namespace.clone());
+        }
+        cluster
+    }
+
+    /// The same for members that name the store alike, and with no trace of a password.
+    pub(crate) fn fingerprint(&self) -> String {
+        let place = match &self.place {
+            Place::File(folder) => folder.display().to_string(),
+            Place::Kube { .. } => serde_json::json!(self.cluster()).to_string(),
+            Place::Redis(url) | Place::Postgres(url) => url
+                .rsplit('@')
+                .next()
+                .and_then(|url| url.split('?').next())
+                .unwrap_or_default()
+                .to_owned(),
+        };
+        Sha256::digest(place).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
     }
 
     fn password(&self) -> Option<Password> {
@@ -119,21 +143,7 @@ impl Store {
             .map_err(|error| StoreError::new(StoreErrorKind::Other, error.to_string()))?;
         Ok(match &self.place {
             Place::File(folder) => Arc::new(FileStore::open(folder, &group)?),
-            Place::Kube { namespace } => {
-                let options = self
-                    .flags
-                    .kubeconfig
-                    .iter()
-                    .fold(KubeOptions::default(), KubeOptions::kubeconfig);
-                let options = self.flags.context.iter().fold(options, KubeOptions::context);
-                let options = self
-                    .flags
-                    .namespace
-                    .iter()
-                    .chain(namespace)
-                    .fold(options, KubeOptions::namespace);
-                Arc::new(KubeStore::new(options, &group).await?)
-            }
+            Place::Kube { .. } => Arc::new(KubeStore::new(self.cluster().options(), &group).await?),
             Place::Redis(url) => {
                 let options = self
                     .password()

@@ -146,3 +146,58 @@ fn completions_offer_the_commands_that_are_for_users() {
     let (_, script) = soloist("completions fish", "", &[]);
     assert!(script.contains("lease-duration") && !script.contains("-a \"guard\""));
 }
+
+#[test]
+fn crontabs_are_imported_with_their_users_and_zones_and_what_is_lost_is_flagged() {
+    let crontab = "MAILTO=ops\r\nA='1 '\n# Rotate.\n17 *\t* * *\troot    cd / && run-parts /x\nCRON_TZ=Asia/Tokyo\n@daily root run-parts /y\n@reboot root /z\n";
+    let (_, manifest) = soloist("import m.yaml", crontab, &[("TZ", "Europe/Berlin")]);
+    assert!(manifest.contains("  # Rotate.\n"));
+    let configs = configs(manifest);
+    let fields = |index: usize| {
+        ["schedule", "timeZone", "user", "command", "env"].map(|key| &configs[index]["config"][key])
+    };
+    assert_eq!(
+        json!(fields(0)),
+        json!(["17 * * * *", "Europe/Berlin", "root", "cd / && run-parts /x", {"A": "1 "}])
+    );
+    assert_eq!(
+        json!([&configs[1]["name"], fields(1)[1], &configs[2]]),
+        json!(["run-parts-2", "Asia/Tokyo", null])
+    );
+
+    let (code, errors) = soloist("import m.yaml", "0 0 30 2 * true\nnonsense\n* * * * *\n", &[]);
+    assert_eq!(
+        (code, errors.lines().map(|line| &line[..10]).collect::<Vec<_>>()),
+        (2, vec!["m.yaml:1:1", "m.yaml:2:1", "m.yaml:3:1"])
+    );
+}
+
+#[test]
+fn a_task_keeps_its_version_from_release_to_release() {
+    let task = configs(
+        "{type: task, name: t, config: {command: [./migrate, 3], env: {A: b}, timeout: 5m}}",
+    );
+    assert_eq!(task[0]["config"]["version"], "08e39ee6c47b9d1b");
+}
+
+#[test]
+fn a_field_that_the_resource_cannot_honour_is_refused() {
+    let cases = [
+        ("process", "command: x, mounts: ['/a:/b']", "config.mounts: is only for `docker://`"),
+        ("process", "resource: 'docker://x', nodeSelector: {a: b}", "is only for `k8s://`"),
+        ("process", "resource: 'k8s://x', network: host", "is only for `docker://`"),
+        ("process", "resource: 'k8s://x', stopSignal: INT", "STOPSIGNAL"),
+        ("process", "resource: 'k8s://x', readiness: {tcp: 'db:1'}", "its own address"),
+        ("task", "resource: 'k8s://x', user: app", "only numbers"),
+        ("task", "resource: 'docker://'", "an image's name"),
+        ("task", "resource: 'docker://x', resources: {memory: 512m}", "write 512Mi"),
+        ("task", "command: x, env: {A: 1}, input: {A: 2}", "is in `env` too"),
+        ("cronjob", "command: x, shedule: '@daily'", "did you mean `schedule`?"),
+        ("cronjob", "command: x, schedule: '0 0 30 2 *'", "never comes"),
+        ("cronjob", "command: x, schedule: '@daily', timeZone: Berlin", "not a known time zone"),
+    ];
+    for (workload_type, fields, complaint) in cases {
+        let refusal = refusal(format!("{{type: {workload_type}, name: w, config: {{{fields}}}}}"));
+        assert!(refusal.contains(complaint) && refusal.lines().count() == 1, "{refusal}");
+    }
+}

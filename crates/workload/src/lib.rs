@@ -22,8 +22,10 @@ mod config;
 mod decode;
 mod dependencies;
 mod fields;
+mod parts;
 mod period;
 mod problem;
+mod routine;
 mod status;
 
 use std::sync::Arc;
@@ -34,8 +36,10 @@ pub use config::WorkloadConfig;
 pub use decode::decode;
 pub use dependencies::dependency_cycles;
 pub use fields::{Command, Variables};
+pub use parts::Parts;
 pub use period::{InvalidPeriod, Period};
 pub use problem::{Problem, suggest};
+pub use routine::{Halt, Routine, Supervised};
 use serde_json::Value;
 use soloist_lease::Term;
 pub use status::{Phase, WorkloadStatus};
@@ -61,6 +65,11 @@ pub trait Workload: Send + Sync {
         self.stop().await
     }
 
+    /// Starts a run now, besides those that it would make by itself, and says what it has done.
+    async fn trigger(&self) -> Result<String, Error> {
+        Err(Error::untriggerable())
+    }
+
     /// Follows its status.
     fn watch(&self) -> watch::Receiver<WorkloadStatus>;
 
@@ -68,6 +77,17 @@ pub trait Workload: Send + Sync {
     fn status(&self) -> WorkloadStatus {
         self.watch().borrow().clone()
     }
+}
+
+/// Looks after what outlives terms, such as Pods.
+#[async_trait]
+pub trait Custodian: Send + Sync {
+    /// Removes what earlier terms have left and `wanted` does not account for. No workload starts
+    /// until this has succeeded, as it may be one of those under another name. It is tried again.
+    async fn take_over(&self, term: &Term, wanted: &[WorkloadConfig]) -> Result<(), Error>;
+
+    /// Called when the term has ended and its workloads have been stopped or detached.
+    async fn hand_over(&self, term: &Term);
 }
 
 /// One type of workload.
@@ -91,9 +111,19 @@ pub trait WorkloadFactory: Send + Sync {
 #[error("{0}")]
 pub struct Error(String);
 
+impl From<Vec<Problem>> for Error {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
+    }
+}
+
 impl Error {
     /// An error with a message for the operator, which must hold no secret.
     pub fn new(message: impl ToString) -> Self {
         Self(message.to_string())
+    }
+
+    fn untriggerable() -> Self {
+        Self::new("only a `cronjob` or a `task` can be triggered; use `soloist restart`")
     }
 }

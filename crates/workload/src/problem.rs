@@ -19,6 +19,15 @@ impl Problem {
         }
     }
 
+    /// The problems among `rules`, each of which is whether it is broken, a key and a message.
+    pub fn among<'a>(rules: impl IntoIterator<Item = (bool, &'a str, &'a str)>) -> Vec<Self> {
+        rules
+            .into_iter()
+            .filter(|rule| rule.0)
+            .map(|(_, key, message)| Self::at(&[key], message))
+            .collect()
+    }
+
     /// The same problem, as seen from the mapping or list that has it under `key`.
     #[must_use]
     pub fn under(mut self, key: impl ToString) -> Self {
@@ -40,7 +49,7 @@ impl fmt::Display for Problem {
 pub fn suggest(written: &str, choices: &[&str]) -> String {
     match closest(written, choices) {
         Some(choice) => format!("did you mean `{choice}`?"),
-        None if choices.len() > 30 => "check its spelling".to_owned(),
+        None if choices.len() > 50 => "check its spelling".to_owned(),
         None => format!("use one of: {}", choices.join(", ")),
     }
 }

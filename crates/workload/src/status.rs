@@ -15,6 +15,8 @@ pub enum Phase {
     Pending,
     /// It runs.
     Running,
+    /// It waits for its next slot.
+    Scheduled,
     /// It has ended, and waits to be started again.
     Backoff,
     /// It has been told to stop.
@@ -37,6 +39,8 @@ pub struct WorkloadStatus {
     pub healthy: bool,
     /// How often it has been restarted in this term.
     pub restarts: u32,
+    /// What it is waiting for in this phase, such as an image.
+    pub reason: Option<String>,
     /// The last thing that went wrong.
     pub last_error: Option<String>,
     /// When its phase last changed.
@@ -52,6 +56,7 @@ impl Default for WorkloadStatus {
             active: false,
             healthy: false,
             restarts: 0,
+            reason: None,
             last_error: None,
             last_transition: SystemTime::now(),
             details: Map::new(),
@@ -63,7 +68,7 @@ impl WorkloadStatus {
     /// Moves to `phase`. A running workload is not healthy until it says so.
     pub fn enter(&mut self, phase: Phase) {
         if self.phase != phase {
-            self.phase = phase;
+            (self.phase, self.reason) = (phase, None);
             self.active = matches!(phase, Phase::Running | Phase::Stopping);
             self.healthy = phase == Phase::Succeeded;
             self.last_transition = SystemTime::now();

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "tests")]
 
 mod credentials;
+mod cron;
 mod faults;
 mod hosts;
 mod hub;
@@ -11,13 +12,19 @@ mod output;
 mod process;
 mod reload;
 mod run;
+mod runners;
 mod stores;
+mod tasks;
 
 use serde_json::{Value, json};
 
 /// A manifest of `process` workloads, from a mapping of names to configs.
 fn processes(configs: Value) -> String {
-    let entry = |(name, config)| json!({"type": "process", "name": name, "config": config});
+    manifest("process", configs)
+}
+
+fn manifest(workload_type: &str, configs: Value) -> String {
+    let entry = |(name, config)| json!({"type": workload_type, "name": name, "config": config});
     Value::from_iter(configs.as_object().unwrap().iter().map(entry)).to_string()
 }
 

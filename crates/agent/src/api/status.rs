@@ -167,6 +167,10 @@ fn reason(status: &WorkloadStatus) -> Option<String> {
     let last_error = status.last_error.as_deref();
     Some(match (status.phase, status.details.get("waitingFor")) {
         (_, Some(dependency)) => format!("waiting for {dependency} to be ready"),
+        _ if status.reason.is_some() => return status.reason.clone(),
+        (Phase::Scheduled, _) if !status.healthy => {
+            format!("the last run failed: {}", last_error.unwrap_or_default())
+        }
         (Phase::Running, _) if !status.healthy => last_error.unwrap_or("not ready yet").to_owned(),
         (Phase::Backoff, _) => {
             format!("{}; it will be restarted", last_error.unwrap_or("it has exited"))

@@ -85,6 +85,32 @@ impl Api {
         }
     }
 
+    pub(super) async fn trigger_here(
+        &self,
+        request: Request<v1::WorkloadRequest>,
+    ) -> Reply<v1::TriggerResponse> {
+        let (by, name) = (deadline(&request), request.into_inner().name);
+        let triggered = async {
+            let _turn = self.steering.turn(&name).await;
+            self.steerable_term().await?;
+            let workload = self
+                .state
+                .manager
+                .workload(&name)
+                .ok_or_else(|| no_such_workload(&self.state, &name))?;
+            workload.trigger().await.map_err(|error| {
+                Status::failed_precondition(format!("`{name}` is not triggered: {error}"))
+            })
+        };
+        let message = by.bound(triggered).await.ok_or_else(|| {
+            Status::deadline_exceeded(
+                "the run has not begun yet, and still may; watch it with `soloist status`",
+            )
+        })??;
+        info!(name: "operator.asked", workload = %name, "an operator has triggered it");
+        Ok(message!(TriggerResponse { name, message }).into())
+    }
+
     fn active_term(&self) -> Result<Term, Status> {
         let term = self.state.term().filter(Term::is_active);
         term.ok_or_else(|| {

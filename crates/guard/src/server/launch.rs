@@ -107,7 +107,8 @@ impl Launcher {
         let lifeline = pipe_with(PipeFlags::CLOEXEC)?;
         let news = || pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK);
         let (failure, failure_writer) = news()?;
-        let (status, status_writer) = self.namespace.as_ref().map(|_| news()).transpose()?.unzip();
+        let namespace = self.namespace.as_ref().filter(|_| !program.is_keeper);
+        let (status, status_writer) = namespace.map(|_| news()).transpose()?.unzip();
         // If the cgroup cannot be made, the run is tracked as on a host that has none.
         let (cgroup, folder) =
             self.cgroups.as_ref().and_then(|subtree| subtree.child(run).ok()).unzip();
@@ -115,7 +116,7 @@ impl Launcher {
         let [first, second] = lifeline_ends;
         let reporter = failure_writer.as_raw_fd();
 
-        let pid = fork(self.namespace.as_ref().map_or(0, Namespace::flags), folder.as_ref())?;
+        let pid = fork(namespace.map_or(0, Namespace::flags), folder.as_ref())?;
         if pid != 0 {
             return Ok(Launched {
                 pid,
@@ -143,10 +144,10 @@ impl Launcher {
                     status_writer.as_ref().map_or(reporter, AsRawFd::as_raw_fd),
                 ]);
             }
-            if let Some((namespace, status)) = self.namespace.as_ref().zip(status_writer.as_ref()) {
+            if let Some((namespace, status)) = namespace.zip(status_writer.as_ref()) {
                 namespace.become_init(status)?;
             }
-            self.prepare(run, lifeline_ends)?;
+            self.prepare(run, lifeline_ends, program.kill_signal() as i32)?;
             image.exec(program)
         };
         let Err(Failure(step, errno)) = child();
@@ -154,7 +155,7 @@ impl Launcher {
         exit(127)
     }
 
-    fn prepare(&self, run: RunId, lifeline: [RawFd; 2]) -> Result<(), Failure> {
+    fn prepare(&self, run: RunId, lifeline: [RawFd; 2], kill_signal: i32) -> Result<(), Failure> {
         // SAFETY: these calls take plain numbers, or a reference to a live `rlimit`, and change
         // only this child. Resetting signals installs no handler.
         unsafe {
@@ -163,7 +164,7 @@ impl Launcher {
             for end in lifeline {
                 for (command, value) in [
                     (libc::F_SETOWN, -group),
-                    (F_SETSIG, libc::SIGKILL),
+                    (F_SETSIG, kill_signal),
                     (libc::F_SETFL, libc::O_ASYNC),
                 ] {
                     checked(Step::Prepare, libc::fcntl(end, command, value))?;

@@ -56,6 +56,10 @@ impl Run {
         self.launched.pid
     }
 
+    pub(super) fn is_keeping(&self) -> bool {
+        self.program.is_keeper && !self.reaped
+    }
+
     pub(super) fn is_ending(&self) -> bool {
         self.stage != Stage::Running
     }
@@ -71,7 +75,7 @@ impl Run {
         self.stop();
         self.stage = Stage::Killing;
         // At once, as looking for the other processes takes time.
-        self.signal_group(Signal::SIGKILL);
+        self.signal_group(self.program.kill_signal());
     }
 
     /// Reads what the child has reported, and says whether its exec has just succeeded.
@@ -125,6 +129,9 @@ impl Run {
                 // A stopped process could not act on it.
                 self.signal_all(&[signal, Signal::SIGCONT], members());
                 self.stage = Stage::Draining { kill_at: now + self.program.grace };
+            }
+            Stage::Killing if self.is_keeping() => {
+                self.signal_all(&[self.program.kill_signal(), Signal::SIGCONT], None)
             }
             Stage::Killing if cgroup.is_none_or(|cgroup| cgroup.kill().is_err()) => {
                 self.signal_all(&[Signal::SIGKILL], members());

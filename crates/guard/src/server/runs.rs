@@ -132,7 +132,14 @@ impl Runs {
         // What has slipped out of every run ends with the last of them, or with the term.
         let clearing = has_children && (self.runs.is_empty() || self.killing_everything);
         if clearing {
-            let everyone = families.iter().flat_map(|families| families.values().flatten());
+            let is_keeping = |run: &Option<RunId>| {
+                run.and_then(|id| self.runs.get(&id)).is_some_and(Run::is_keeping)
+            };
+            let everyone = families
+                .iter()
+                .flatten()
+                .filter(|(run, _)| !is_keeping(run))
+                .flat_map(|(_, family)| family);
             everyone.for_each(|process| process.signal(Signal::SIGKILL));
         }
         self.killing_everything &= has_children;

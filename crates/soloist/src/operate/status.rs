@@ -62,7 +62,40 @@ pub(super) fn group(status: &GroupStatus) -> String {
             workloads,
         ),
     };
-    format!("{}\n\n{members}\n{workloads}", lines.join("\n"))
+    format!("{}\n\n{members}\n{workloads}{}", lines.join("\n"), schedules(status))
+}
+
+fn schedules(status: &GroupStatus) -> String {
+    let row = |workload: &Workload| {
+        let details = serde_json::json!(workload)["details"].take();
+        let (missed, last) = (details.get("missed")?, &details["lastResult"]);
+        let word = |value: &serde_json::Value| value.as_str().unwrap_or("-").to_owned();
+        let next = if details["suspended"] == true {
+            "suspended".to_owned()
+        } else {
+            word(&details["nextRun"])
+        };
+        Some([
+            workload.name.clone(),
+            next,
+            word(&last["scheduledTime"]),
+            word(&last["state"]),
+            missed.to_string(),
+            details["interrupted"].to_string(),
+        ])
+    };
+    let rows: Vec<_> = status.workloads.iter().filter_map(row).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\n{}",
+        table(
+            ["CRON JOB", "NEXT RUN", "LAST RUN", "RESULT", "MISSED", "INTERRUPTED"],
+            "RESULT",
+            rows
+        )
+    )
 }
 
 pub(super) fn workload(workload: &Workload) -> String {

@@ -1,0 +1,58 @@
+use std::time::Duration;
+
+use kube::client::AuthError;
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Why a call to Kubernetes failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The term is over, or has just been ended because the object bears a newer token.
+    #[error("the term has ended")]
+    TermOver,
+    /// The object of this name is not the group's.
+    #[error(
+        "`{0}` was not made by this group, and is left alone; remove it, or rename the workload"
+    )]
+    Foreign(String),
+    /// The API server has said no.
+    #[error("Kubernetes says: {message}")]
+    #[non_exhaustive]
+    Refused {
+        /// The HTTP status.
+        code: u16,
+        /// Its reason.
+        message: String,
+    },
+    /// The call may work later, and a write may have taken effect.
+    #[error("cannot reach Kubernetes: {0}")]
+    Unreachable(String),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        let causes = || {
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
+        };
+        match &error {
+            kube::Error::Api(status) if status.code < 500 && status.code != 429 => {
+                Self::Refused { code: status.code, message: format!("{:.600}", status.message) }
+            }
+            kube::Error::Api(status) => {
+                Self::Unreachable(format!("it answered {}: {:.300}", status.code, status.message))
+            }
+            // Such an error quotes a plugin's command line, variables and output.
+            _ if causes().any(|cause| cause.is::<AuthError>()) => Self::Unreachable(
+                "the credentials cannot be loaded; see what `kubectl auth whoami` says".to_owned(),
+            ),
+            _ => Self::Unreachable(causes().last().map(ToString::to_string).unwrap_or_default()),
+        }
+    }
+}
+
+/// Makes a call within ten seconds, as kube itself sets no deadline.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    let answer = tokio::time::timeout(TIME_LIMIT, request).await;
+    Ok(answer.map_err(|_| Error::Unreachable("it did not answer in time".to_owned()))??)
+}

@@ -1,0 +1,24 @@
+use std::sync::Arc;
+
+use soloist_runner::Progress;
+use soloist_workload::WorkloadStatus;
+use tokio::sync::watch;
+use tracing::info;
+
+/// Shows what a start waits for in a workload's status, and logs each new subject.
+pub fn progress_in(status: &watch::Sender<WorkloadStatus>, workload: &str) -> Progress {
+    let (status, workload) = (status.clone(), workload.to_owned());
+    Arc::new(move |reason| {
+        let subject = |reason: &str| reason.split(": ").next().map(str::to_owned);
+        let mut earlier = None;
+        status.send_modify(|status| {
+            earlier = std::mem::replace(
+                &mut status.reason,
+                Some(reason.to_owned()).filter(|reason| !reason.is_empty()),
+            )
+        });
+        if !reason.is_empty() && earlier.as_deref().and_then(subject) != subject(reason) {
+            info!(name: "workload.waiting", %workload, "{}", reason.replace(char::is_control, " "));
+        }
+    })
+}

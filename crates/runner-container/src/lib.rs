@@ -1,0 +1,183 @@
+//! The runner for `docker://` and `podman://`, over the engine's API.
+//!
+//! A run with no term outlives this process, and another can pick it up from its context. A run under a
+//! term is started by a keeper: a copy of this program under the guard, which calls [`keep`] and ends the
+//! container when the guard would kill a process.
+//!
+//! ```no_run
+//! use soloist_runner::{Env, RunSpec, Runner, Secrets};
+//! use soloist_runner_container::{ContainerRunner, Engine};
+//!
+//! # async fn example() -> Result<(), soloist_runner::Error> {
+//! let docker = ContainerRunner::new(Engine::docker());
+//! let spec = RunSpec::new("greeting", ["echo", "hello"]);
+//! let mut run = docker.run_async(&"docker://busybox".parse()?, &Env::new(), &Secrets::new(), &spec).await?;
+//! docker.until_ended(&mut run).await?;
+//! docker.cleanup(&run).await
+//! # }
+//! ```
+
+mod create;
+mod engine;
+mod follow;
+mod keeper;
+mod pull;
+mod start;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub use engine::Engine;
+use futures::stream::BoxStream;
+pub use keeper::{Keepers, keep};
+use serde_json::Value;
+use soloist_guard::Child;
+use soloist_lease::Token;
+use soloist_runner::{
+    Env, Error, EventKind, Ledger, Lines, Reporter, Resource, RunEvent, RunSpec, Runner,
+    RunnerContext, Secrets,
+};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+/// How long an engine gets to end or remove a container, beyond any grace period.
+const TIME_TO_END: Duration = Duration::from_secs(20);
+
+/// Runs containers on one engine. It connects when it is first used.
+pub struct ContainerRunner {
+    engine: Engine,
+    keepers: Option<Keepers>,
+    pull_stall: Duration,
+    runs: Ledger<Container>,
+    /// The latest term that has removed what older ones had left.
+    swept_by: Mutex<Option<Token>>,
+    /// Containers whose start has failed, and that could not be removed. They may be running.
+    doubtful: Mutex<Vec<String>>,
+}
+
+#[derive(Clone, Default)]
+struct Container {
+    keeper: Option<(Child, Duration)>,
+    was_stopped: Arc<AtomicBool>,
+}
+
+impl ContainerRunner {
+    /// A runner for runs that have no term.
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            engine,
+            keepers: None,
+            pull_stall: Duration::from_secs(60),
+            runs: Ledger::default(),
+            swept_by: Mutex::default(),
+            doubtful: Mutex::default(),
+        }
+    }
+
+    /// Lets it make runs under a term too.
+    #[must_use]
+    pub fn keepers(self, keepers: Keepers) -> Self {
+        Self { keepers: Some(keepers), ..self }
+    }
+
+    /// Sets how long a pull may make no progress before it fails; a minute by default.
+    #[must_use]
+    pub fn pull_stall(self, pull_stall: Duration) -> Self {
+        Self { pull_stall, ..self }
+    }
+
+    async fn find(&self, run: &RunnerContext) -> Result<(Reporter, Container), Error> {
+        if self.runs.find(&run.id).is_err() {
+            self.pick_up(run).await?;
+        }
+        self.runs.find(&run.id)
+    }
+
+    fn not_ended(&self, run: &RunnerContext) -> Error {
+        Error::Unavailable(format!(
+            "{} has not ended the container {:.12}; check that it is working",
+            self.engine, run.id
+        ))
+    }
+}
+
+#[async_trait]
+impl Runner for ContainerRunner {
+    async fn run_async(
+        &self,
+        resource: &Resource,
+        env: &Env,
+        secrets: &Secrets,
+        spec: &RunSpec,
+    ) -> Result<RunnerContext, Error> {
+        self.start(resource, env, secrets, spec).await
+    }
+
+    async fn status(&self, run: &mut RunnerContext) -> Result<(), Error> {
+        *run = self.find(run).await?.0.run();
+        Ok(())
+    }
+
+    async fn until_changed(&self, run: &mut RunnerContext) -> Result<(), Error> {
+        *run = self.find(run).await?.0.until(|now| now != run).await;
+        Ok(())
+    }
+
+    async fn output(&self, run: &RunnerContext) -> Result<Option<Value>, Error> {
+        self.find(run).await?.0.output()
+    }
+
+    async fn execute(&self, run: &RunnerContext, command: &[&str]) -> Result<i32, Error> {
+        self.engine.execute(&run.id, command).await
+    }
+
+    async fn stop(&self, run: &mut RunnerContext) -> Result<(), Error> {
+        let (reporter, container) = self.find(run).await?;
+        container.was_stopped.store(true, Ordering::SeqCst);
+        let grace = match &container.keeper {
+            Some((keeper, grace)) => {
+                keeper.stop();
+                *grace
+            }
+            None => self.engine.stop(&run.id).await.map(|()| Duration::ZERO)?,
+        };
+        *run = timeout(grace + TIME_TO_END, reporter.until(|run| run.end().is_some()))
+            .await
+            .map_err(|_| self.not_ended(run))?;
+        Ok(())
+    }
+
+    async fn logs(&self, run: &RunnerContext) -> Result<Vec<Lines>, Error> {
+        Ok(self.find(run).await?.0.logs())
+    }
+
+    async fn cleanup(&self, run: &RunnerContext) -> Result<(), Error> {
+        let known = self.runs.find(&run.id).ok();
+        let removed = async {
+            if let Some((_, container)) = &known {
+                container.was_stopped.store(true, Ordering::SeqCst);
+                if let Some((keeper, _)) = &container.keeper {
+                    keeper.kill();
+                    keeper.ended().await;
+                }
+            }
+            self.engine.remove_for_good(&run.id).await;
+            if let Some((reporter, _)) = &known {
+                reporter.until(|run| run.end().is_some()).await;
+            }
+        };
+        timeout(TIME_TO_END, removed).await.map_err(|_| self.not_ended(run))?;
+        self.runs.close(&run.id, true);
+        Ok(())
+    }
+
+    fn wait(
+        &self,
+        timeout: Option<Duration>,
+        events: &[EventKind],
+    ) -> BoxStream<'static, RunEvent> {
+        self.runs.wait(timeout, events)
+    }
+}

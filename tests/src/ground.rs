@@ -1,0 +1,187 @@
+//! Real places to run things, each with a busybox image: this host, Docker, Podman, and a kubelet.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+
+use nix::sched::{CloneFlags, setns};
+use tempfile::TempDir;
+
+use crate::services::output_of;
+use crate::wait_until;
+
+/// The image that every engine and node has.
+pub const IMAGE: &str = "localhost/busybox:test";
+
+/// A kind of place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// This host.
+    Exec,
+    /// The machine's Docker engine.
+    Docker,
+    /// A Podman service of our own, in a network namespace of its own.
+    Podman,
+    /// A cluster of our own with one node, in network namespaces of its own.
+    Pods,
+}
+
+/// A place that is ready, and is taken down when dropped.
+pub struct Ground {
+    /// What kind it is.
+    pub place: Place,
+    podman: Option<Child>,
+    folder: TempDir,
+}
+
+fn script(name: &str) -> Command {
+    Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("cluster").join(name))
+}
+
+impl Ground {
+    /// The one that the tests running now have in common.
+    pub fn shared(place: Place) -> Arc<Self> {
+        static RUNNING: LazyLock<Mutex<HashMap<Place, Weak<Ground>>>> =
+            LazyLock::new(Mutex::default);
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let ground = running
+            .get(&place)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| Arc::new(Self::start(place)));
+        running.insert(place, Arc::downgrade(&ground));
+        ground
+    }
+
+    fn start(place: Place) -> Self {
+        let mut ground = Self { place, podman: None, folder: tempfile::tempdir().unwrap() };
+        if place == Place::Podman {
+            // Its usual limits are above those of some machines.
+            let config = "[containers]\nnetns = \"none\"\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]\n";
+            fs::write(ground.path("containers.conf"), config).unwrap();
+            let log = File::create(ground.path("log")).unwrap();
+            ground.podman = Some(
+                ground
+                    .podman(&format!(
+                        "system service --time 0 unix://{}",
+                        ground.socket().display()
+                    ))
+                    .stderr(log)
+                    .spawn()
+                    .unwrap(),
+            );
+            wait_until("Podman to listen", || ground.try_admin("version").is_ok());
+        }
+        match place {
+            Place::Exec => {}
+            Place::Pods => drop(output_of(script("up.sh").arg(ground.path("cluster"))).unwrap()),
+            Place::Docker | Place::Podman => {
+                output_of(
+                    script("mkimage.sh").arg(ground.path("image.tar")).args([IMAGE, r#"["sh"]"#]),
+                )
+                .unwrap();
+                ground.admin(&format!("load --input {}", ground.path("image.tar").display()));
+            }
+        }
+        ground
+    }
+
+    fn podman(&self, words: &str) -> Command {
+        let mut podman = Command::new("unshare");
+        podman.args("--net podman --runtime runc --cgroup-manager cgroupfs --events-backend file --storage-driver vfs".split(' '));
+        for folder in ["root", "runroot", "tmpdir", "network-config-dir"] {
+            podman.arg(format!("--{folder}")).arg(self.path(folder));
+        }
+        podman.args(words.split(' ')).env("CONTAINERS_CONF", self.path("containers.conf"));
+        podman
+    }
+
+    /// The path of a file of its own, such as `image.tar` or `cluster/admin.kubeconfig`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Where its engine listens.
+    pub fn socket(&self) -> PathBuf {
+        if self.place == Place::Podman {
+            self.path("podman.sock")
+        } else {
+            "/var/run/docker.sock".into()
+        }
+    }
+
+    /// The resource that runs busybox there.
+    pub fn resource(&self) -> String {
+        match self.place {
+            Place::Exec => "exec://".to_owned(),
+            Place::Docker => format!("docker://{IMAGE}"),
+            Place::Podman => format!("podman://{IMAGE}"),
+            Place::Pods => format!("k8s://{IMAGE}"),
+        }
+    }
+
+    /// Moves this thread to where it can be reached, and gives the variables that lead there.
+    pub fn enter(&self) -> Vec<(&'static str, String)> {
+        match self.place {
+            Place::Exec | Place::Docker => Vec::new(),
+            Place::Podman => {
+                vec![("CONTAINER_HOST", format!("unix://{}", self.socket().display()))]
+            }
+            Place::Pods => {
+                let id = fs::read_to_string(self.path("cluster/id")).unwrap();
+                setns(
+                    File::open(format!("/run/netns/{}", id.trim())).unwrap(),
+                    CloneFlags::CLONE_NEWNET,
+                )
+                .unwrap();
+                vec![("KUBECONFIG", self.path("cluster/admin.kubeconfig").display().to_string())]
+            }
+        }
+    }
+
+    /// Runs docker or kubectl with these words.
+    #[track_caller]
+    pub fn admin(&self, words: &str) -> String {
+        self.try_admin(words).unwrap_or_else(|error| panic!("`{words}` failed: {error}"))
+    }
+
+    fn try_admin(&self, words: &str) -> Result<String, String> {
+        let mut client = Command::new(if self.place == Place::Pods {
+            self.path("cluster/kubectl")
+        } else {
+            "docker".into()
+        });
+        output_of(
+            client
+                .env("DOCKER_HOST", format!("unix://{}", self.socket().display()))
+                .args(words.split_whitespace()),
+        )
+    }
+
+    /// The containers, or the Pods and Secrets, that have this label: `KEY=VALUE`.
+    pub fn labelled(&self, label: &str) -> Vec<String> {
+        let names = match self.place {
+            Place::Exec => String::new(),
+            Place::Pods => self.admin(&format!(
+                "get pods,secrets --all-namespaces --selector {label} --output name"
+            )),
+            Place::Docker | Place::Podman => {
+                self.admin(&format!("ps --all --quiet --filter label={label}"))
+            }
+        };
+        names.lines().map(str::to_owned).collect()
+    }
+}
+
+impl Drop for Ground {
+    fn drop(&mut self) {
+        if let Some(mut service) = self.podman.take() {
+            let _ = service.kill().and_then(|()| service.wait());
+            let _ = self.podman("rm --all --force --time 0").output();
+        }
+        if self.place == Place::Pods {
+            let _ = script("down.sh").arg(self.path("cluster")).output();
+        }
+    }
+}

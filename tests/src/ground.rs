@@ -93,7 +93,10 @@ impl Ground {
         for folder in ["root", "runroot", "tmpdir", "network-config-dir"] {
             podman.arg(format!("--{folder}")).arg(self.path(folder));
         }
-        podman.args(words.split(' ')).env("CONTAINERS_CONF", self.path("containers.conf"));
+        podman
+            .args(words.split(' '))
+            .env("CONTAINERS_CONF", self.path("containers.conf"))
+            .current_dir(&self.folder);
         podman
     }
 

@@ -29,7 +29,7 @@ impl Schedule {
             .sloppy_ranges(true)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             // As in cron: either day field will do, unless one of them starts with a star.
-            .dom_and_dow(days.iter().any(|field| field.starts_with("*/")));
+            .dom_and_dow(days.iter().any(|field| field.starts_with('*')));
         let written = fields.join(" ");
         let cron = parser.build().parse(&written).map_err(|error| {
             format!("is not a schedule ({error:.200}); write one like \"30 2 * * *\"")

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
 use soloist_lease::{Key, Term};
-use soloist_process::{Errand, Finish, Job, Underway, progress_in};
+use soloist_process::{Errand, Finish, Job, Remains, Underway, progress_in};
 use soloist_workload::{Error, Halt, Phase, Routine, WorkloadStatus};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -77,19 +77,15 @@ impl Routine for CronJob {
             planner,
             stored,
             runs: JoinSet::new(),
+            remains: Vec::new(),
+            cleanups: JoinSet::new(),
             runs_halt: halt.child(),
             status,
         };
         let outcome = scheduler.serve(&mut requests).await;
         let ended = scheduler.end_runs().await;
         scheduler.save().await;
-        outcome.and(ended).inspect_err(|error| {
-            error!(name: "workload.failed", workload = %self.name, "{error}");
-            scheduler.status.send_modify(|status| {
-                status.enter(Phase::Failed);
-                status.last_error = Some(error.to_string());
-            });
-        })
+        outcome.and(ended).and(scheduler.clean_up().await)
     }
 
     async fn clear(&self) -> Result<(), Error> {
@@ -117,6 +113,9 @@ struct Scheduler<'a> {
     /// The history as the store has it. Nobody else writes it in this term.
     stored: History,
     runs: JoinSet<(String, Result<Finish, Error>)>,
+    /// What has finished, and is not recorded yet.
+    remains: Vec<Remains>,
+    cleanups: JoinSet<Result<(), Error>>,
     /// Ends the runs under way, and no later ones.
     runs_halt: Halt,
     status: watch::Sender<WorkloadStatus>,
@@ -137,6 +136,10 @@ impl<'a> Scheduler<'a> {
             tokio::select! {
                 biased;
                 Some(ended) = self.runs.join_next() => self.note(ended.map_err(Error::new)?)?,
+                // A finished run that cannot be removed is no reason to miss the next.
+                Some(cleaned) = self.cleanups.join_next() => if let Ok(Err(error)) = cleaned {
+                    warn!(workload = %self.cron.name, "a finished run is not cleaned up: {error}");
+                },
                 () = halted.cancelled() => {}
                 () = tokio::time::sleep(until_due.unwrap_or(LONGEST_NAP).min(LONGEST_NAP)) => {}
                 Some(trigger) = triggers.recv() => if !trigger.is_closed() {
@@ -206,8 +209,20 @@ impl<'a> Scheduler<'a> {
             let Some(saved) = saved else { return false };
             self.stored = saved;
         }
+        self.begin_cleanups();
         self.show();
         true
+    }
+
+    fn begin_cleanups(&mut self) {
+        for remains in self.remains.drain(..) {
+            self.cleanups.spawn(remains.clean_up());
+        }
+    }
+
+    async fn clean_up(&mut self) -> Result<(), Error> {
+        self.begin_cleanups();
+        std::mem::take(&mut self.cleanups).join_all().await.into_iter().collect()
     }
 
     fn errand_for(&self, run: &Entry) -> Errand {
@@ -238,7 +253,8 @@ impl<'a> Scheduler<'a> {
         let is_replaced =
             self.runs_halt.token().is_cancelled() && !self.errand.halt.token().is_cancelled();
         match finish? {
-            Finish::Done(outcome) => {
+            Finish::Done(outcome, remains) => {
+                self.remains.push(remains);
                 if outcome.success {
                     info!(name: "workload.succeeded", workload = %self.cron.name, run = %id, "succeeded");
                 } else {

@@ -54,7 +54,13 @@ pub fn import_crontabs(
     };
     for path in paths.iter().map(AsRef::as_ref) {
         match files::read_text(path) {
-            Ok(text) => importer.read(path, &text),
+            _ if accounts::is_ignored_by_cron(path) => {
+                importer.warnings.push(Diagnostic::new(path, Flaw::whole("is left out, as cron ignores a file with such a name; to import it, copy it elsewhere")));
+            }
+            Ok(text) if text.trim().is_empty() && paths.len() == 1 => importer.errors.push(
+                Diagnostic::new(path, Flaw::whole("is empty; check the command that made it")),
+            ),
+            Ok(text) => importer.read(path, &text.replace("\r\n", "\n").replace('\r', "\n")),
             Err(flaw) => importer.errors.push(Diagnostic::new(path, flaw)),
         }
     }
@@ -82,14 +88,10 @@ struct Importer<'a> {
 impl Importer<'_> {
     fn read(&mut self, path: &Path, text: &str) {
         let lines: Vec<_> = text.lines().map(line::parse).collect();
-        let commands = || {
-            lines
-                .iter()
-                .filter_map(|line| if let Line::Job(job) = line { Some(job.rest) } else { None })
-        };
-        let is_system = self.options.is_system.unwrap_or_else(|| {
-            accounts::is_system_path(path) || commands().any(accounts::starts_with_user)
-        });
+        let is_system = self
+            .options
+            .is_system
+            .unwrap_or_else(|| accounts::is_system_path(path) || self.guess_users(path, &lines));
         let (mut env, mut zone, mut comments) =
             (BTreeMap::new(), self.options.time_zone.clone(), Vec::new());
         for (index, line) in lines.iter().enumerate() {
@@ -133,6 +135,20 @@ impl Importer<'_> {
             }
             comments.clear();
         }
+    }
+
+    fn guess_users(&mut self, path: &Path, lines: &[Line<'_>]) -> bool {
+        let commands = lines
+            .iter()
+            .filter_map(|line| if let Line::Job(job) = line { Some(job.rest) } else { None });
+        let search_path = lines.iter().find_map(|line| {
+            if let Line::Variable("PATH", folders) = line { Some(*folders) } else { None }
+        });
+        let has_users = accounts::start_with_users(&commands.collect::<Vec<_>>(), search_path);
+        if has_users {
+            self.warnings.push(Diagnostic::new(path, Flaw::whole("is read as a system crontab, with a user on each line; if it is not, add --format crontab")));
+        }
+        has_users
     }
 
     fn add(&mut self, (stem, fields): Draft, comments: &[&str]) -> Result<(), String> {
@@ -186,7 +202,15 @@ fn config(
             }
         ));
     }
+    if user.is_some_and(|user| user.contains('/')) {
+        return Err(
+            "this line names no user; add one, or for a user's crontab --format crontab".to_owned()
+        );
+    }
     let script = line::script(command);
+    if line::leaves_work_behind(&script) {
+        warnings.push("what a job leaves in the background is ended with it; have this wait for its work, or make that a `process`");
+    }
     let command_field = match env.get("SHELL") {
         None | Some(&"/bin/sh") => json!(script),
         Some(shell) => json!([shell, "-c", script]),

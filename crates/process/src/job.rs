@@ -130,15 +130,26 @@ impl Errand {
 }
 
 /// How an [`Errand`] ended.
-#[derive(Debug)]
 #[non_exhaustive]
 pub enum Finish {
-    /// It ran to its end, or to its time limit.
-    Done(Outcome),
+    /// It ran to its end, or to its time limit. Record the outcome, and then clean up.
+    Done(Outcome, Remains),
     /// It was halted or its term ended, and it is gone.
     Interrupted,
     /// It goes on, for the next leader to adopt.
     Detached,
+}
+
+/// What a finished run has left. Until it is cleaned up, the next leader can get the result from a Pod.
+#[must_use]
+pub struct Remains(Option<Box<Underway>>);
+
+impl Remains {
+    /// Removes it.
+    pub async fn clean_up(self) -> Result<(), Error> {
+        let Some(remains) = self.0 else { return Ok(()) };
+        unless_term_over(remains.runner.cleanup(&remains.run).await).map_err(Error::new)
+    }
 }
 
 /// A run that has been started or adopted.
@@ -206,7 +217,9 @@ impl Job {
         let (mut retries, mut pause) = (self.fields.retries, Duration::from_secs(1));
         loop {
             let outcome = match self.attempt(errand, adopted.take()).await.map_err(Error::new)? {
-                Finish::Done(outcome) if !outcome.success && retries > 0 => outcome,
+                Finish::Done(outcome, remains) if !outcome.success && retries > 0 => {
+                    remains.clean_up().await.map(|()| outcome)?
+                }
                 finish => return Ok(finish),
             };
             warn!(name: "workload.exited", workload = %self.setup.name, "{}; trying again in {}", outcome.summary, Period::from(pause));
@@ -260,24 +273,16 @@ impl Job {
                 tokio::select! { started = Box::pin(self.start(errand, &halt, false)) => started, never = timer => never }
             }
         };
+        let unstarted = |outcome| Ok(Finish::Done(outcome, Remains(None)));
         let is_halted = || errand.halt.token().is_cancelled();
         let Underway { runner, mut run, secrets } = match started {
             Ok(underway) => underway,
             Err(RunnerError::Cancelled) if !is_halted() => {
-                return Ok(Finish::Done(Outcome::timed_out(
-                    limit.into(),
-                    "it had not started",
-                    None,
-                )));
+                return unstarted(Outcome::timed_out(limit.into(), "it had not started", None));
             }
             Err(RunnerError::TermOver | RunnerError::Cancelled) => return Ok(Finish::Interrupted),
             Err(error) => {
-                return Ok(Finish::Done(Outcome::of(
-                    &error.into(),
-                    Ok(None),
-                    &[],
-                    &Secrets::new(),
-                )));
+                return unstarted(Outcome::of(&error.into(), Ok(None), &[], &Secrets::new()));
             }
         };
 
@@ -299,18 +304,14 @@ impl Job {
         if runner.is_running(&run) {
             unless_term_over(runner.stop(&mut run).await)?;
         }
-        let finish = match run.end() {
-            end if timed_out => Finish::Done(Outcome::timed_out(limit.into(), &state, end)),
-            Some(end) if !end.interrupted => Finish::Done(Outcome::of(
-                end,
-                runner.output(&run).await,
-                &runner.logs(&run).await?,
-                &secrets,
-            )),
-            _ => Finish::Interrupted,
+        let outcome = match run.end() {
+            end if timed_out => Outcome::timed_out(limit.into(), &state, end),
+            Some(end) if !end.interrupted => {
+                Outcome::of(end, runner.output(&run).await, &runner.logs(&run).await?, &secrets)
+            }
+            _ => return unless_term_over(runner.cleanup(&run).await).map(|()| Finish::Interrupted),
         };
-        unless_term_over(runner.cleanup(&run).await)?;
-        Ok(finish)
+        Ok(Finish::Done(outcome, Remains(Some(Box::new(Underway { runner, run, secrets })))))
     }
 }
 

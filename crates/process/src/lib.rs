@@ -27,7 +27,7 @@ mod task;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use job::{Errand, Finish, Job, Outcome, Underway};
+pub use job::{Errand, Finish, Job, Outcome, Remains, Underway};
 pub use progress::progress_in;
 use serde_json::{Value, json};
 use soloist_runner::{Registry, Stdio};

@@ -14,7 +14,7 @@ use soloist_workload::{
 use tokio::sync::{Mutex, oneshot, watch};
 use tracing::{error, info};
 
-use crate::{Errand, Finish, Job, ProcessFactory, progress_in};
+use crate::{Errand, Finish, Job, ProcessFactory, Underway, progress_in};
 
 const MOST_VERSIONS: usize = 2000;
 
@@ -109,13 +109,16 @@ impl Routine for Task {
             return Ok(());
         };
         let mut is_due = !record.is_some_and(|record| record.done.contains(&self.version));
+        // A run that was triggered may still be under way.
+        let mut adopted = if is_due { None } else { self.job.adopt(&errand).await };
+        is_due |= adopted.is_some();
         if !is_due {
             // The last leader may have died before it had cleaned up.
             self.job.clear().await?;
             status.send_modify(|status| status.enter(Phase::Succeeded));
         }
         loop {
-            if is_due && !self.run_once(&term, &errand, &status).await? {
+            if is_due && !self.run_once(&term, &errand, adopted.take(), &status).await? {
                 return Ok(());
             }
             let (trigger, triggered) = oneshot::channel();
@@ -144,6 +147,7 @@ impl Task {
         &self,
         term: &Term,
         errand: &Errand,
+        adopted: Option<Underway>,
         status: &watch::Sender<WorkloadStatus>,
     ) -> Result<bool, Error> {
         let (mut errand, shown) = (errand.clone(), status.clone());
@@ -156,7 +160,9 @@ impl Task {
         });
         status.send_modify(|status| status.enter(Phase::Pending));
         info!(name: "workload.started", workload = %self.name, version = %self.version, "started");
-        let Finish::Done(outcome) = self.job.run(&errand, None).await? else { return Ok(false) };
+        let Finish::Done(outcome, remains) = self.job.run(&errand, adopted).await? else {
+            return Ok(false);
+        };
         if outcome.success {
             let note = |record: Option<Record>| {
                 let mut record = record.unwrap_or_default();
@@ -167,12 +173,13 @@ impl Task {
             };
             let records = term.records();
             if errand.insist(|| records.update(&self.key, note)).await.is_none() {
-                return Ok(false);
+                return remains.clean_up().await.map(|()| false);
             }
             info!(name: "workload.succeeded", workload = %self.name, "succeeded");
         } else {
             error!(name: "workload.failed", workload = %self.name, "{}", outcome.summary);
         }
+        remains.clean_up().await?;
         status.send_modify(|status| {
             status.enter(if outcome.success { Phase::Succeeded } else { Phase::Failed });
             status.details.insert("exitCode".to_owned(), json!(outcome.exit_code));

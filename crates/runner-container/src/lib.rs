@@ -53,7 +53,7 @@ pub struct ContainerRunner {
     runs: Ledger<Container>,
     /// The latest term that has removed what older ones had left.
     swept_by: Mutex<Option<Token>>,
-    /// Containers whose start has failed, and that could not be removed. They may be running.
+    /// Containers that could not be removed. One whose start has failed may even be running.
     doubtful: Mutex<Vec<String>>,
 }
 
@@ -168,7 +168,14 @@ impl Runner for ContainerRunner {
                 reporter.until(|run| run.end().is_some()).await;
             }
         };
-        timeout(TIME_TO_END, removed).await.map_err(|_| self.not_ended(run))?;
+        if timeout(TIME_TO_END, removed).await.is_err() {
+            // One that was seen to exit is only litter, and the next start sees to it.
+            known
+                .filter(|(reporter, _)| reporter.run().end().is_some())
+                .ok_or_else(|| self.not_ended(run))?;
+            tracing::warn!("{} has not removed the container {:.12} yet", self.engine, run.id);
+            self.doubtful.lock().await.push(run.id.clone());
+        }
         self.runs.close(&run.id, true);
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The order of a start. Until its keeper is under the guard, a container cannot run.
 
+use async_trait::async_trait;
 use bollard::query_parameters::ListContainersOptions;
-use soloist_lease::Token;
+use soloist_lease::{Term, Token};
 use soloist_runner::{Env, Error, Resource, RunSpec, RunnerContext, Secrets};
+use soloist_workload::{Custodian, WorkloadConfig};
 use tokio::time::timeout;
 use tracing::info;
 
@@ -40,11 +42,13 @@ impl ContainerRunner {
         let name = format!("soloist-{}-{:08x}", spec.name.replace('/', "."), fastrand::u32(..));
         let id = self.create(&name, resource.target(), env, secrets, spec).await?;
         let started = async {
-            self.give_secrets(&id, secrets).await?;
-            // First, so that nothing is lost of a container that exits at once, whatever its log driver.
-            let output = attach(&self.engine, &id).await?;
+            let prepared = spec.cancel.run_until_cancelled(async {
+                self.give_secrets(&id, secrets).await?;
+                // First, so that nothing is lost of a container that exits at once, whatever its log driver.
+                attach(&self.engine, &id).await
+            });
+            let output = prepared.await.unwrap_or(Err(Error::Cancelled))?;
             let keeper = match guarded {
-                _ if spec.cancel.is_cancelled() => return Err(Error::Cancelled),
                 Some((keepers, term)) => {
                     Some((keepers.start(term, &self.engine, &id, spec).await?, spec.grace))
                 }
@@ -131,6 +135,27 @@ impl ContainerRunner {
         *swept_by = Some(token);
         Ok(())
     }
+}
+
+#[async_trait]
+impl Custodian for ContainerRunner {
+    /// An engine that is down holds up no other workload, as each start here sweeps too.
+    async fn take_over(
+        &self,
+        term: &Term,
+        wanted: &[WorkloadConfig],
+    ) -> Result<(), soloist_workload::Error> {
+        let scheme = if self.engine.is_podman { "podman://" } else { "docker://" };
+        let is_used = wanted.iter().any(|wanted| {
+            wanted.config["resource"].as_str().is_some_and(|resource| resource.starts_with(scheme))
+        });
+        if let Some(keepers) = self.keepers.as_ref().filter(|_| is_used) {
+            let _ = timeout(TIME_TO_END / 10, self.sweep(keepers, term.token())).await;
+        }
+        Ok(())
+    }
+
+    async fn hand_over(&self, _: &Term) {}
 }
 
 pub(crate) fn refused_start(reason: String) -> Error {

@@ -39,6 +39,12 @@ pub(crate) struct Lodging {
     pub(crate) namespace: String,
 }
 
+impl Lodging {
+    pub(crate) async fn is_booked(&self, term: &Term) -> Result<bool, Trouble> {
+        Ok(Record::read(term).await?.workloads.contains(self))
+    }
+}
+
 pub(crate) fn selector(workload: &str) -> String {
     format!("{WORKLOAD_LABEL}={}", label_value(workload))
 }

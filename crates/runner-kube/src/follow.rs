@@ -25,6 +25,8 @@ use crate::{KubeRunner, Trouble};
 /// A Pod that is starting and has no news for this long has its events looked at.
 const SLOW_START: Duration = Duration::from_secs(3);
 
+const DELETED: &str = "its Pod was deleted or evicted";
+
 /// A Pod that is followed.
 pub(crate) struct Run {
     pub(crate) claim: Claim,
@@ -104,17 +106,24 @@ impl KubeRunner {
     async fn watch(&self, run: &Run, reporter: &Reporter, stage: &watch::Sender<Stage>) {
         let mut versions =
             pin!(watcher::watch_object(run.pods.clone(), &run.pod.name_any()).default_backoff());
-        let (mut hopeless, mut has_deleted) = (None, false);
+        let (mut hopeless, mut has_deleted, mut is_disrupted) = (None, false, false);
         let advance = |to: Stage| stage.send_if_modified(|stage| stage.advance(to));
         loop {
             match timeout(SLOW_START, versions.next()).await {
                 Ok(Some(Ok(Some(pod)))) if pod.uid() == run.pod.uid() => {
                     let verdict = verdict::of(&pod);
                     reporter.update(|context| note(context, &pod, &verdict));
+                    is_disrupted |= !matches!(verdict, Verdict::Ended(_))
+                        && verdict::is_going(&pod)
+                        && !run.was_stopped.load(Ordering::SeqCst);
                     match verdict {
                         Verdict::Pending(_) => {}
                         Verdict::Hopeless(end) => _ = hopeless.get_or_insert(end),
                         Verdict::Running { .. } => _ = advance(Stage::Running),
+                        // Leaving politely when it is drained is no success.
+                        Verdict::Ended(end) if is_disrupted && hopeless.is_none() => {
+                            _ = advance(Stage::Over(RunEnd::new(end.exit_code.max(1), DELETED)))
+                        }
                         Verdict::Ended(end) => {
                             _ = advance(Stage::Over(hopeless.clone().unwrap_or(end)))
                         }
@@ -128,7 +137,7 @@ impl KubeRunner {
                 has_deleted = self.delete(run, Some(1)).await.is_ok();
             }
         }
-        advance(Stage::Over(hopeless.unwrap_or(RunEnd::new(137, "its Pod was deleted"))));
+        advance(Stage::Over(hopeless.unwrap_or(RunEnd::new(137, DELETED))));
         run.gone.cancel();
     }
 

@@ -13,6 +13,7 @@ use tracing::info;
 use crate::custody::{Lodging, selector};
 use crate::follow::Run;
 use crate::pod::{self, HASH_ANNOTATION, SECRET_ANNOTATION, SECRETS_FILE};
+use crate::verdict::{self, Verdict};
 use crate::{KubeRunner, Trouble, insist, lock};
 
 /// Marks a Pod as this runner's own, so that it is not taken for a stray.
@@ -83,6 +84,7 @@ impl KubeRunner {
             info!(name: "workload.adopted", workload = %spec.name, pod = %context.id, "adopted its Pod");
             context.details.insert("adoptedPodCreatedAt".to_owned(), created.0.as_second().into());
         }
+        let has_ended = matches!(verdict::of(&pod), Verdict::Ended(_));
         let run = Run::new(claim, pod, pods, spec.term.clone());
         let reporter =
             self.follow(context, Some(spec), run.clone(), spec.has_output || !is_adopted);
@@ -94,6 +96,10 @@ impl KubeRunner {
             self.remove(&reporter, &run).await?;
             return Err(error);
         }
+        // One that ended while nobody led must not pass for one that is still starting.
+        spec.cancel
+            .run_until_cancelled(reporter.until(|run| !has_ended || run.end().is_some()))
+            .await;
         Ok(reporter.run())
     }
 
@@ -105,6 +111,9 @@ impl KubeRunner {
         term: &Term,
         spec: &RunSpec,
     ) -> Result<(Pod, bool), Trouble> {
+        if spec.only_adopts && !lodging.is_booked(term).await? {
+            return Err(Error::UnknownRun(wanted.name_any()).into());
+        }
         self.book(lodging, term).await?;
         let fence = self.fence(&lodging.namespace, term).await?;
         let mut found = fence.list(&selector(&spec.name)).await?;

@@ -27,6 +27,14 @@ pub(crate) enum Verdict {
     Ended(RunEnd),
 }
 
+/// Whether it is being deleted, evicted or shut down with its node.
+pub(crate) fn is_going(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_some()
+        || conditions
+            .any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True")
+}
+
 pub(crate) fn of(pod: &Pod) -> Verdict {
     let status = pod.status.clone().unwrap_or_default();
     let containers: Vec<ContainerStatus> = status

@@ -34,8 +34,10 @@ impl Secrets {
                 Value::Object(inner) => values.extend(inner.values()),
                 Value::Array(inner) => values.extend(inner),
                 Value::String(secret) => {
-                    secrets.extend([secret.clone(), value.to_string().trim_matches('"').to_owned()])
+                    secrets.extend(secret.lines().map(|line| line.trim().to_owned()));
+                    secrets.push(value.to_string().trim_matches('"').to_owned());
                 }
+                Value::Number(number) => secrets.push(number.to_string()),
                 _ => {}
             }
         }
@@ -54,5 +56,19 @@ impl<V: Into<Value>> FromIterator<(String, V)> for Secrets {
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn each_line_and_number_is_redacted_however_it_is_printed() {
+        let secrets = super::Secrets::from_iter([(
+            "db".to_owned(),
+            json!({"pin": 4815, "key": "first\nsecond"}),
+        )]);
+        assert_eq!(secrets.redact(r"4815, second, first\nsecond"), "[secret], [secret], [secret]");
     }
 }

@@ -12,7 +12,7 @@ use soloist_logs::Logs;
 use soloist_manager::Manager;
 use soloist_process::ProcessFactory;
 use soloist_runner::Stdio;
-use soloist_runner_container::Keepers;
+use soloist_runner_container::{ContainerRunner, Engine, Keepers};
 use soloist_runner_exec::ExecRunner;
 use soloist_runner_kube::{KubeRunner, PodOptions};
 use soloist_workload::WorkloadConfig;
@@ -80,6 +80,9 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
             Agent::new(flags.group.clone(), elector, manager.clone(), member.guard.clone())
                 .api(api.logs(logs))
                 .custodian(member.pods.clone());
+        for engine in [Engine::docker(), Engine::podman()] {
+            agent = agent.custodian(ContainerRunner::new(engine).keepers(member.keepers.clone()));
+        }
         let mut reloader = None;
         if !flags.files.is_empty() {
             let files = tokio::select! {
@@ -106,6 +109,7 @@ struct Member {
     shutdown: CancellationToken,
     guard: Guard,
     processes: ProcessFactory,
+    keepers: Keepers,
     pods: KubeRunner,
 }
 
@@ -149,7 +153,7 @@ impl Member {
             .default_grace(flags.grace.get())
             .default_cool_down(flags.lease_duration);
         Ok((
-            Self { signals, shutdown: CancellationToken::new(), guard, processes, pods },
+            Self { signals, shutdown: CancellationToken::new(), guard, processes, keepers, pods },
             elector,
             api,
         ))

@@ -86,7 +86,8 @@ pub(crate) fn run(Command::Run(flags): Command, logging: &Logging) -> Result<Exi
     let (config, secrets) =
         (flags.config()?, flags.secrets_file.as_deref().map(read_secrets).transpose()?);
     let _log = Log::start(logging)?;
-    let console = Arc::new(Console::new(flags.format.json));
+    let halt = Halt::default();
+    let console = Arc::new(Console::new(flags.format.json, halt.clone()));
     let finish = crate::block_on(async {
         let (mut signals, guard) = (Signals::listen()?, guard::start_leaseless().await?);
         let job = job(&flags, &config, &guard, console.clone())?;
@@ -98,11 +99,11 @@ pub(crate) fn run(Command::Run(flags): Command, logging: &Logging) -> Result<Exi
             Arc::new(MemoryStore::new()),
         );
         let progress = console.clone();
-        let mut errand =
-            Errand::new(Halt::default(), Arc::new(move |reason| progress.show_progress(reason)));
+        let mut errand = Errand::new(halt, Arc::new(move |reason| progress.show_progress(reason)));
         (errand.term, errand.secrets) = ((!is_pod).then(|| term.term().clone()), secrets);
 
-        let mut stopped_by = 0;
+        // Unless a signal comes, only a reader that has gone can halt it.
+        let mut stopped_by = rustix::process::Signal::PIPE.as_raw();
         let obey = async {
             stopped_by = signals.next_stop().await.as_raw_value();
             note("stopping and cleaning up; a second signal kills");
@@ -112,7 +113,7 @@ pub(crate) fn run(Command::Run(flags): Command, logging: &Logging) -> Result<Exi
             tokio::time::sleep(Duration::from_secs(2)).await;
         };
         let finish = tokio::select! {
-            finish = job.run(&errand, None) => finish.map_err(Failure::other),
+            outcome = perform(&job, &errand) => outcome.map_err(Failure::other),
             () = obey => Err(Failure::other("gave up waiting for it to end")),
         };
         guard.shut_down().await;
@@ -120,15 +121,15 @@ pub(crate) fn run(Command::Run(flags): Command, logging: &Logging) -> Result<Exi
     });
     console.show_progress("");
     let (outcome, code) = match finish? {
-        (Finish::Done(outcome), _) if outcome.success => (outcome, 0),
-        (Finish::Done(outcome), _) if outcome.error.as_deref() == Some(Outcome::TIMEOUT) => {
+        (Some(outcome), _) if outcome.success => (outcome, 0),
+        (Some(outcome), _) if outcome.error.as_deref() == Some(Outcome::TIMEOUT) => {
             (outcome, TIMED_OUT)
         }
-        (Finish::Done(outcome), _) => (
+        (Some(outcome), _) => (
             outcome.clone(),
             outcome.exit_code.filter(|code| (1..=255).contains(code)).unwrap_or(1),
         ),
-        (_, signal) => (Outcome::interrupted(), 128 + signal),
+        (None, signal) => (Outcome::interrupted(), 128 + signal),
     };
     if flags.format.json {
         print(format!("{}\n", json!(outcome)))?;
@@ -136,6 +137,12 @@ pub(crate) fn run(Command::Run(flags): Command, logging: &Logging) -> Result<Exi
         note(&format!("error: {}", outcome.summary));
     }
     Ok(ExitCode::from(code as u8))
+}
+
+/// `None` means that it was interrupted.
+async fn perform(job: &Job, errand: &Errand) -> Result<Option<Outcome>, soloist_workload::Error> {
+    let Finish::Done(outcome, remains) = job.run(errand, None).await? else { return Ok(None) };
+    remains.clean_up().await.map(|()| Some(outcome))
 }
 
 impl Run {

@@ -165,6 +165,10 @@ fn crontabs_are_imported_with_their_users_and_zones_and_what_is_lost_is_flagged(
         json!(["run-parts-2", "Asia/Tokyo", null])
     );
 
+    let (_, users) =
+        soloist("import m.yaml", "# Mac\r@daily backup --full\r@daily /bin/true x\r", &[]);
+    assert!(users.contains("\"backup --full\"") && !users.contains("user:"), "{users}");
+    assert_eq!(soloist("import m.yaml", "", &[]).0, 2);
     let (code, errors) = soloist("import m.yaml", "0 0 30 2 * true\nnonsense\n* * * * *\n", &[]);
     assert_eq!(
         (code, errors.lines().map(|line| &line[..10]).collect::<Vec<_>>()),

@@ -117,12 +117,18 @@ impl Workload for Supervised {
                 status.enter(Phase::Pending);
             });
             let halt = Halt::default();
-            let (routine, own_halt, status) =
-                (self.routine.clone(), halt.clone(), self.status.clone());
-            Started {
-                halt,
-                task: tokio::spawn(async move { routine.run(term, own_halt, status).await }),
-            }
+            let (routine, own_halt, status, name) =
+                (self.routine.clone(), halt.clone(), self.status.clone(), self.name.clone());
+            let work = async move {
+                routine.run(term, own_halt, status.clone()).await.inspect_err(|error| {
+                    tracing::error!(name: "workload.failed", workload = %name, "{error}");
+                    status.send_modify(|status| {
+                        status.enter(Phase::Failed);
+                        status.last_error = Some(error.to_string());
+                    });
+                })
+            };
+            Started { halt, task: tokio::spawn(work) }
         });
         Ok(())
     }

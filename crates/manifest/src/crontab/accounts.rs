@@ -57,7 +57,22 @@ pub(super) fn starts_with_stranger(command: &str, search_path: Option<&str>) -> 
             .any(|folder| !folder.is_empty() && Path::new(folder).join(word).is_file())
 }
 
-pub(super) fn starts_with_user(command: &str) -> bool {
-    starts_with_stranger(command, None)
-        && first_word(command).and_then(|(word, _)| home_in_passwd(word)).is_some()
+/// Whether each command could start with a user, and one surely does.
+pub(super) fn start_with_users(commands: &[&str], search_path: Option<&str>) -> bool {
+    let could = |command: &&str| {
+        first_word(command).is_some_and(|(word, rest)| {
+            !rest.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        })
+    };
+    let does = |command: &&str| {
+        starts_with_stranger(command, search_path)
+            && first_word(command).and_then(|(word, _)| home_in_passwd(word)).is_some()
+    };
+    commands.iter().all(could) && commands.iter().any(does)
+}
+
+/// The backups that editors and package managers leave in `cron.d` have a `.` or a `~` in their names.
+pub(super) fn is_ignored_by_cron(path: &Path) -> bool {
+    is_system_path(path)
+        && path.file_name().is_some_and(|name| name.to_string_lossy().contains(['.', '~', '#']))
 }

@@ -122,3 +122,11 @@ pub(super) fn name_for(command: &str) -> String {
         "job".to_owned()
     }
 }
+
+pub(super) fn leaves_work_behind(script: &str) -> bool {
+    let script = script.trim_end();
+    (script.ends_with('&') && !script.ends_with("\\&"))
+        || script
+            .split_whitespace()
+            .any(|word| ["setsid", "disown", "screen", "tmux"].contains(&word))
+}

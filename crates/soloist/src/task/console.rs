@@ -1,9 +1,10 @@
 //! A task's output and progress, for whoever has started it.
 
-use std::io::{IsTerminal, Write, stderr, stdout};
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::sync::{Mutex, PoisonError};
 
 use soloist_runner::{Lines, OutputSink, Stream};
+use soloist_workload::Halt;
 
 use crate::output::{note, text};
 
@@ -12,11 +13,12 @@ pub(super) struct Console {
     spares_stdout: bool,
     /// What the start was last said to wait for.
     progress: Mutex<String>,
+    halt: Halt,
 }
 
 impl Console {
-    pub(super) fn new(spares_stdout: bool) -> Self {
-        Self { spares_stdout, progress: Mutex::default() }
+    pub(super) fn new(spares_stdout: bool, halt: Halt) -> Self {
+        Self { spares_stdout, progress: Mutex::default(), halt }
     }
 
     /// A terminal gets one line that is redrawn, and a log gets a line for each subject.
@@ -43,11 +45,14 @@ impl OutputSink for Console {
     /// With no lease to renew, the task may as well wait for a slow reader, and lose nothing.
     fn write(&self, _: &str, lines: Lines) {
         self.show_progress("");
-        let _ = tokio::task::block_in_place(|| match lines.stream {
+        let written = tokio::task::block_in_place(|| match lines.stream {
             Stream::Stdout if !self.spares_stdout => {
                 stdout().write_all(&lines.bytes).and_then(|()| stdout().flush())
             }
             _ => stderr().write_all(&lines.bytes),
         });
+        if written.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            self.halt.token().cancel();
+        }
     }
 }

@@ -311,3 +311,37 @@ fn a_pod_that_cannot_start_ends_or_says_why() {
     leader.stop();
     assert_eq!(stage.objects(), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs a cluster; run `cargo xtask test`"]
+fn a_drained_task_has_failed_and_one_that_finished_unled_has_succeeded_however_late_that_is_seen() {
+    let stage = Stage::new(Place::Pods);
+    let (scene, own) =
+        (&stage.scene, format!("--selector soloist.dev/group={}", stage.scene.group()));
+    let script = "trap 'exit 0' TERM; echo start >> starts; until [ -e go ]; do sleep 0.1; done";
+    scene.write(
+        "soloist.yaml",
+        manifest(
+            "task",
+            json!({"t": stage.config(json!({"command": script, "timeout": "15s", "retries": 1}))}),
+        ),
+    );
+    let mut leader = scene.agent("a", "");
+    scene.lines("starts", 1);
+    stage.ground.admin(&format!("delete pods {own} --wait=false"));
+    leader.until_logged("its Pod was deleted or evicted");
+    scene.lines("starts", 2);
+    leader.stop();
+    scene.write("go", "");
+    // The length of the outage, not a wait for anything.
+    std::thread::sleep(Duration::from_secs(15));
+    let mut leader = scene.agent("b", "");
+    until_phase(&stage, "b", "succeeded");
+    assert_eq!(scene.lines("starts", 2).len(), 2);
+
+    std::fs::remove_file(scene.path("go")).unwrap();
+    scene.ok("trigger t");
+    scene.lines("starts", 3);
+    leader.stop();
+    scene.agent("c", "").until_logged("adopted its Pod");
+}

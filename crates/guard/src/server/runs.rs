@@ -55,6 +55,8 @@ impl Runs {
         output: io::Result<Option<[OwnedFd; 2]>>,
         events: &Events,
     ) {
+        // The last term may have ended since `tend` last looked, and have left nothing to kill.
+        self.killing_everything = self.killing_everything && self.reap();
         let launched = match output.and_then(|output| self.launcher.launch(id, &program, output)) {
             Ok(launched) => launched,
             Err(error) => {

@@ -3,6 +3,7 @@
 #
 # NODES=0 gives the control plane only. Running it again starts only what is not
 # running, so it also revives a killed node or adds nodes. Undo with down.sh.
+# IMAGES may name a folder of further image archives for the nodes.
 # Afterwards:  STATE_DIR/kubectl get nodes    or    STATE_DIR/enter ANY-COMMAND
 #
 # Network (no default route anywhere, no link to the host):
@@ -143,6 +144,7 @@ start scheduler kube-scheduler --kubeconfig "$S/scheduler.kubeconfig" --leader-e
 if [ "$NODES" != 0 ]; then
   [ -e "$S/images/pause.tar" ] || "$here/mkimage.sh" "$S/images/pause.tar" localhost/pause:test '["sleep","2147483647"]'
   [ -e "$S/images/busybox.tar" ] || "$here/mkimage.sh" "$S/images/busybox.tar" localhost/busybox:test '["sh"]'
+  [ -z "${IMAGES:-}" ] || cp "$IMAGES"/*.tar "$S/images"
 fi
 for i in $(seq "$NODES"); do
   n=n$i D=$S/n$i ns=$ID-n$i

@@ -36,7 +36,7 @@ pub struct Ground {
     folder: TempDir,
 }
 
-fn script(name: &str) -> Command {
+pub(crate) fn script(name: &str) -> Command {
     Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("cluster").join(name))
 }
 
@@ -51,6 +51,20 @@ impl Ground {
             .and_then(Weak::upgrade)
             .unwrap_or_else(|| Arc::new(Self::start(place)));
         running.insert(place, Arc::downgrade(&ground));
+        ground
+    }
+
+    /// A cluster for the caller alone, whose nodes also have the archives in `images`.
+    pub(crate) fn cluster(nodes: usize, images: &Path) -> Self {
+        let ground =
+            Self { place: Place::Pods, podman: None, folder: tempfile::tempdir().unwrap() };
+        output_of(
+            script("up.sh")
+                .arg(ground.path("cluster"))
+                .arg(nodes.to_string())
+                .env("IMAGES", images),
+        )
+        .unwrap();
         ground
     }
 
@@ -149,7 +163,8 @@ impl Ground {
         self.try_admin(words).unwrap_or_else(|error| panic!("`{words}` failed: {error}"))
     }
 
-    fn try_admin(&self, words: &str) -> Result<String, String> {
+    /// The same, for what may fail.
+    pub fn try_admin(&self, words: &str) -> Result<String, String> {
         let mut client = Command::new(if self.place == Place::Pods {
             self.path("cluster/kubectl")
         } else {

@@ -10,6 +10,8 @@
 
 mod asking;
 mod chaos;
+mod cluster;
+mod crowd;
 mod fleet;
 mod ground;
 mod link;
@@ -22,6 +24,8 @@ use std::time::{Duration, Instant};
 
 pub use asking::Answer;
 pub use chaos::{ChaosReport, chaos};
+pub use cluster::{Cluster, NodeFault, repository, volume};
+pub use crowd::Crowd;
 pub use fleet::Fleet;
 pub use ground::{Ground, IMAGE, Place};
 pub use link::{Fate, Link, Way};
@@ -36,14 +40,30 @@ const PATIENCE: Duration = Duration::from_secs(45);
 
 /// Polls until `found` gives something, and panics if it never does.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, found: impl FnMut() -> Option<T>) -> T {
+    wait_within(PATIENCE, Duration::from_millis(10), what, found)
+}
+
+/// As [`wait_until`], for what a cluster does in several steps, and is costly to ask about.
+#[track_caller]
+pub fn wait_long(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_within(PATIENCE * 4, Duration::from_millis(250), what, || holds().then_some(()));
+}
+
+#[track_caller]
+fn wait_within<T>(
+    patience: Duration,
+    pause: Duration,
+    what: &str,
+    mut found: impl FnMut() -> Option<T>,
+) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = found() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(began.elapsed() < patience, "gave up waiting for {what}");
+        std::thread::sleep(pause);
     }
 }
 

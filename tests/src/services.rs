@@ -146,7 +146,8 @@ impl Service {
         self.try_admin(command).unwrap_or_else(|error| panic!("`{command}` failed: {error}"))
     }
 
-    fn try_admin(&self, command: &str) -> Result<String, String> {
+    /// The same, for what may fail.
+    pub fn try_admin(&self, command: &str) -> Result<String, String> {
         output_of(&mut match self.store {
             Store::File => return Ok(String::new()),
             Store::Redis => redis::client(self, command),

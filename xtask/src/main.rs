@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "it is a program")]
 
 mod codegen;
+mod dist;
 mod setup;
 mod shell;
 mod suites;
@@ -30,10 +31,18 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build the static binary, and an image archive, in target/dist
+    Dist,
     /// Measure how soon a standby's command starts after the leader is terminated or killed
     Takeover,
     /// Measure a hub that holds 1,000 simulated agents, and pushes to them all
     Fleet,
+    /// Measure a lost node with standbys and with a plain StatefulSet, and 1,000 custom resources
+    Operator {
+        /// What to measure
+        #[arg(value_parser = ["node-loss", "resources"])]
+        what: String,
+    },
     /// Run three agents under random faults: --store S --faults N --seed X
     #[command(disable_help_flag = true)]
     Chaos {
@@ -48,6 +57,8 @@ fn main() -> Result<()> {
         Task::Lint => lint(),
         Task::Setup => setup::install(),
         Task::Codegen { check } => codegen::generate(check),
+        Task::Dist => dist::build(),
+        Task::Operator { what } => measure("operator", &[what]),
         Task::Takeover => measure("takeover", &[]),
         Task::Fleet => measure("fleet", &[]),
         Task::Chaos { flags } => measure("chaos", &flags),

@@ -16,6 +16,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("/usr/lib/cni/bridge", "containernetworking-plugins"),
     ("iptables", "iptables"),
     ("ip", "iproute2"),
+    ("strip", "binutils"),
     ("curl", "curl"),
     ("jq", "jq"),
     ("openssl", "openssl"),
@@ -44,13 +45,12 @@ pub(crate) fn install() -> Result<()> {
         run(&mut apt("update"))?;
         run(apt("install --yes --no-install-recommends").args(missing))?;
     }
-    if !has_kubernetes() || !is_installed("grpcurl") {
+    if !has_kubernetes() || !is_installed("grpcurl") || !is_installed("helm") {
         ensure!(
             is_installed("micromamba"),
-            "Kubernetes and grpcurl come from conda-forge; install micromamba, and run this again"
+            "Kubernetes, Helm and grpcurl come from conda-forge; install micromamba, and run this again"
         );
-        let packages =
-            "etcd grpcurl kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3";
+        let packages = "etcd grpcurl kubernetes-helm=3.19.0 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3";
         run(command(&format!(
             "micromamba create --quiet --yes --channel conda-forge {packages} --prefix"
         ))

@@ -60,6 +60,11 @@ pub(crate) fn conda_prefix() -> PathBuf {
         .join("soloist/conda")
 }
 
+/// The one that setup has installed, or else the one on the `PATH`.
+pub(crate) fn conda_program(name: &str) -> PathBuf {
+    Some(conda_prefix().join("bin").join(name)).filter(|path| path.exists()).unwrap_or(name.into())
+}
+
 pub(crate) fn is_installed(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let postgres = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();

@@ -41,23 +41,13 @@ const SUITES: &[Suite] = &[
     },
     Suite {
         module: "in_pods",
-        is_possible: || {
-            let programs = [
-                "containerd",
-                "runc",
-                "/usr/lib/cni/bridge",
-                "busybox",
-                "ip",
-                "curl",
-                "jq",
-                "openssl",
-            ];
-            is_root()
-                && has_kubernetes()
-                && programs.into_iter().all(is_installed)
-                && Path::new("/sys/fs/cgroup/memory").exists()
-        },
+        is_possible: can_have_nodes,
         needs: "root, cgroup v1, kubelet (conda-forge, by micromamba) and containerd with CNI plugins",
+    },
+    Suite {
+        module: "in_cluster",
+        is_possible: || can_have_nodes() && is_installed("helm") && is_installed("strip"),
+        needs: "what `in_pods` needs, Helm (conda-forge, by micromamba) and `strip` (Debian: binutils)",
     },
     Suite {
         module: "with_grpcurl",
@@ -110,6 +100,15 @@ pub(crate) fn test(filter: Option<&str>) -> Result<()> {
         "in CI, no suite may be skipped"
     );
     outcome
+}
+
+fn can_have_nodes() -> bool {
+    let programs =
+        ["containerd", "runc", "/usr/lib/cni/bridge", "busybox", "ip", "curl", "jq", "openssl"];
+    is_root()
+        && has_kubernetes()
+        && programs.into_iter().all(is_installed)
+        && Path::new("/sys/fs/cgroup/memory").exists()
 }
 
 fn docker_answers() -> bool {

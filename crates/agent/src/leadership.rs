@@ -4,16 +4,21 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::TryFutureExt;
+use futures::future::OptionFuture;
 use soloist_guard::Guard;
 use soloist_leader::{CancellationToken, LeaderElector};
 use soloist_lease::{Key, RecordError, Term};
+use soloist_manager::Sight;
 use soloist_transport::Backoff;
+use soloist_workload::Wanted;
 use tracing::{info, warn};
 
 use crate::state::{Leading, State};
 
 /// The record of the workloads that an operator has stopped: a list of names.
 pub(crate) static STOPPED: Key = Key::fixed("stopped");
+
+const TIME_TO_LOOK: Duration = Duration::from_secs(5);
 
 pub(crate) type Names = BTreeSet<String>;
 
@@ -28,7 +33,14 @@ pub(crate) async fn campaign(
         state.facilities.logs.iter().for_each(|logs| logs.mark());
         let obstacle = Some("its term has only just begun".to_owned());
         state.leading.send_replace(Some(Leading { term: term.clone(), obstacle }));
-        take_over(state, term)
+        let mut sight = Sight::default();
+        sight.unread.extend(state.feed.iter().map(|_| Wanted::EVERYWHERE.to_owned()));
+        state.sight.send_replace(sight);
+        async move {
+            let feed =
+                state.feed.as_ref().map(|feed| feed.follow(&term, &state.manager, &state.sight));
+            tokio::join!(take_over(state, &term), OptionFuture::from(feed));
+        }
     };
     let hand_over = || async {
         let stopped = state.manager.stop_all().await;
@@ -37,6 +49,7 @@ pub(crate) async fn campaign(
             None => Ok(()),
         };
         state.leading.send_replace(None);
+        state.manager.forget_resources();
         finished?;
         Ok(stopped?)
     };
@@ -60,7 +73,7 @@ async fn finish(
 
 /// Workloads start after reads alone. Those see every stop that an operator was told of, since the
 /// last leader answered only within its term. The write that shuts that leader out follows.
-async fn take_over(state: &State, term: Term) {
+async fn take_over(state: &State, term: &Term) {
     let records = term.records();
     let unreadable = |error: RecordError| {
         format!("it cannot take over the record of stopped workloads: {error}")
@@ -70,27 +83,47 @@ async fn take_over(state: &State, term: Term) {
     for name in stopped.iter().filter(|name| state.manager.workload(name).is_some()) {
         info!(name: "workload.kept-stopped", workload = %name, "not started, as an operator has stopped it; `soloist start {name}` starts it");
     }
-    state.manager.keep_stopped(stopped.clone());
-    let account = || async {
-        // A config that changed meanwhile may have dropped a workload whose Pod was spared.
-        let mut changes = state.manager.watch_configs();
-        changes.mark_changed();
-        while changes.has_changed().unwrap_or(false) {
-            changes.mark_unchanged();
-            let mut wanted = state.manager.configs();
-            wanted.retain(|config| !stopped.contains(&config.name));
-            for custodian in &state.custodians {
-                custodian.take_over(&term, &wanted).await.map_err(|error| error.to_string())?;
-            }
-        }
-        Ok(())
-    };
-    insist(state, account).await;
-    state.manager.start_all(&term);
+    state.manager.keep_stopped(stopped);
+    let mut unread = insist(state, || account(state, term)).await;
+    state.manager.start_all(term);
     state.manager.keep_stopped(
         insist(state, || records.claim(&STOPPED).map_err(unreadable)).await.unwrap_or_default(),
     );
+    // Or an operator would be told that a custom resource's workload does not exist.
+    let mut sight = state.sight.subscribe();
+    let has_looked = sight.wait_for(|sight| sight.unread.is_empty() || !sight.warnings.is_empty());
+    drop(tokio::time::timeout(TIME_TO_LOOK, has_looked).await);
     note_obstacle(state, None);
+
+    let mut backoff = Backoff::up_to(Duration::from_secs(30));
+    while sight.wait_for(|sight| !sight.unread.is_superset(&unread)).await.is_ok() {
+        match account(state, term).await {
+            Ok(still_unread) => unread = still_unread,
+            Err(obstacle) => {
+                warn!("{obstacle}");
+                backoff.pause().await;
+            }
+        }
+    }
+}
+
+/// Has the custodians remove what is not wanted, and gives the namespaces that they had to spare.
+async fn account(state: &State, term: &Term) -> Result<Names, String> {
+    let (mut changes, mut wanted) = (state.manager.watch_configs(), Wanted::default());
+    // A config that changed meanwhile may have dropped a workload whose Pod was spared.
+    changes.mark_changed();
+    while changes.has_changed().unwrap_or(false) {
+        changes.mark_unchanged();
+        // In this order, as a namespace is read only once its configs are there.
+        wanted.unread = state.sight.borrow().unread.clone();
+        let configs = state.manager.configs().into_iter();
+        wanted.configs = configs.map(|config| (config.name.clone(), config)).collect();
+        wanted.stopped = state.manager.kept_stopped();
+        for custodian in &state.custodians {
+            custodian.take_over(term, &wanted).await.map_err(|error| error.to_string())?;
+        }
+    }
+    Ok(wanted.unread)
 }
 
 async fn insist<T, Attempt: Future<Output = Result<T, String>>>(

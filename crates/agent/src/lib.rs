@@ -33,7 +33,7 @@ pub use serving::{About, ApiOptions};
 use soloist_guard::Guard;
 use soloist_leader::{CancellationToken, LeaderElector, Standing};
 use soloist_lease::{Group, StoreErrorKind};
-use soloist_manager::Manager;
+use soloist_manager::{Feed, Manager};
 use soloist_workload::Custodian;
 
 use crate::state::State;
@@ -76,6 +76,7 @@ pub struct Agent {
     guard: Guard,
     files: Option<ManifestFiles>,
     pushed: Option<PushedConfig>,
+    feed: Option<Box<dyn Feed>>,
     custodians: Vec<Arc<dyn Custodian>>,
     api: ApiOptions,
     stands_by: bool,
@@ -91,6 +92,7 @@ impl Agent {
             guard,
             files: None,
             pushed: None,
+            feed: None,
             custodians: Vec::new(),
             api: ApiOptions::default(),
             stands_by: true,
@@ -107,6 +109,12 @@ impl Agent {
     #[must_use]
     pub fn accept_config(self, pushed: PushedConfig) -> Self {
         Self { pushed: Some(pushed), ..self }
+    }
+
+    /// While it leads, also runs the workloads of this feed.
+    #[must_use]
+    pub fn feed(self, feed: impl Feed + 'static) -> Self {
+        Self { feed: Some(Box::new(feed)), ..self }
     }
 
     /// Has `custodian` see to what outlives terms, as each begins and ends.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use soloist_leader::{CancellationToken, Standing};
 use soloist_lease::{Group, Holder, Term, Token};
-use soloist_manager::Manager;
+use soloist_manager::{Feed, Manager, Sight};
 use soloist_transport::v1::Welcome;
-use soloist_workload::Custodian;
+use soloist_workload::{Custodian, namespace_of};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 
@@ -18,12 +18,16 @@ use crate::{Agent, ManifestFiles, PushedConfig, Reloader};
 
 /// The most that an exit waits for callers and for the store.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
+/// A feed changes one config at a time, and may have thousands.
+const TIME_BETWEEN_HASHES: Duration = Duration::from_millis(250);
 
 pub(crate) struct State {
     pub(crate) group: Group,
     pub(crate) me: Holder,
     pub(crate) lease: Duration,
     pub(crate) manager: Manager,
+    pub(crate) feed: Option<Box<dyn Feed>>,
+    pub(crate) sight: watch::Sender<Sight>,
     pub(crate) custodians: Vec<Arc<dyn Custodian>>,
     pub(crate) standing: watch::Receiver<Standing>,
     /// Set from the start of a term until its workloads have gone.
@@ -54,6 +58,8 @@ impl State {
             me: agent.elector.holder().clone(),
             lease: agent.elector.lease(),
             manager: agent.manager.clone(),
+            feed: agent.feed.take(),
+            sight: watch::Sender::default(),
             custodians: agent.custodians.clone(),
             standing: agent.elector.standing(),
             leading: watch::Sender::default(),
@@ -109,12 +115,17 @@ impl State {
                     .send_if_modified(|own| std::mem::replace(own, hash.clone()) != hash);
             }
             let _ = configs.changed().await;
+            if self.feed.is_some() {
+                tokio::time::sleep(TIME_BETWEEN_HASHES).await;
+            }
         }
     }
 
     fn hash(&self) -> String {
         let awaits_a_push = self.pushed.as_ref().is_some_and(|pushed| pushed.is_empty());
-        let configs = self.manager.configs();
+        let mut configs = self.manager.configs();
+        // Only the leader has those of custom resources.
+        configs.retain(|config| namespace_of(&config.name).is_none());
         if awaits_a_push && self.reloader.is_none() && configs.is_empty() {
             return String::new();
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use soloist_lease::{Key, Term};
 use soloist_process::{Errand, Finish, Job, Remains, Underway, progress_in};
 use soloist_workload::{Error, Halt, Phase, Routine, WorkloadStatus};
@@ -86,6 +86,10 @@ impl Routine for CronJob {
         let ended = scheduler.end_runs().await;
         scheduler.save().await;
         outcome.and(ended).and(scheduler.clean_up().await)
+    }
+
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        self.job.objects().await
     }
 
     async fn clear(&self) -> Result<(), Error> {

@@ -214,8 +214,7 @@ impl LeaseStore for KubeStore {
     }
 
     async fn list(&self, prefix: &str, by: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
-        let options =
-            ListParams::default().labels(&format!("{}={}", object::GROUP_LABEL, self.group));
+        let options = ListParams::default().labels(&object::selector(&self.group, prefix));
         let objects =
             self.ask("list", None, by, |leases| async move { leases.list(&options).await }).await?;
         let record = |object: DynamicObject| {

@@ -11,7 +11,9 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use soloist_lease::{Entry, Group, Holder, Key, LeaseRecord, StoreError, StoreErrorKind, Version};
 
-pub(crate) const GROUP_LABEL: &str = "soloist.dev/group";
+const GROUP_LABEL: &str = "soloist.dev/group";
+/// Has what a key begins with, so that listing the members does not read a thousand cron records.
+const FOLDER_LABEL: &str = "soloist.dev/folder";
 const KEY_ANNOTATION: &str = "soloist.dev/key";
 const VALUE_ANNOTATION: &str = "soloist.dev/record-v1";
 /// client-go's usual duration, for a held Lease that names none.
@@ -45,8 +47,23 @@ pub(crate) fn name(group: &Group, key: &Key) -> String {
 pub(crate) fn blank(group: &Group, key: &Key) -> DynamicObject {
     let mut object = DynamicObject::new(&name(group, key), &resource()).data(json!({"spec": {}}));
     object.labels_mut().insert(GROUP_LABEL.to_owned(), group.to_string());
+    object
+        .labels_mut()
+        .extend(folder(key.as_str()).map(|folder| (FOLDER_LABEL.to_owned(), folder.to_owned())));
     object.annotations_mut().insert(KEY_ANNOTATION.to_owned(), key.to_string());
     object
+}
+
+fn folder(key: &str) -> Option<&str> {
+    key.split_once('/')
+        .map(|(folder, _)| folder)
+        .filter(|folder| folder.len() <= 63 && is_valid_name(folder))
+}
+
+/// Matches at least the group's records whose keys have this prefix.
+pub(crate) fn selector(group: &Group, prefix: &str) -> String {
+    let folder = folder(prefix).map(|folder| format!(",{FOLDER_LABEL}={folder}"));
+    format!("{GROUP_LABEL}={group}{}", folder.unwrap_or_default())
 }
 
 pub(crate) fn key(object: &DynamicObject) -> Option<Key> {

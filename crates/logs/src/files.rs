@@ -89,6 +89,7 @@ impl Files {
 
     fn part(&self, name: &str, age: u64) -> PathBuf {
         let name = name.replace('/', "%");
+        let name = name.replace('/', "%2F");
         self.folder.join(if age == 0 { format!("{name}.log") } else { format!("{name}.log.{age}") })
     }
 }

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+mod feed;
 mod of_type;
 mod roster;
 mod slot;
@@ -22,6 +23,7 @@ mod steering;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+pub use feed::{Feed, Sight};
 pub use of_type::WorkloadManager;
 use soloist_lease::Term;
 use soloist_workload::{
@@ -43,6 +45,14 @@ pub enum Source {
     Hub,
     /// [`Manager::add_workload`].
     Direct,
+    /// One custom resource, as `KIND NAMESPACE/NAME`.
+    Resource(String),
+}
+
+impl Source {
+    fn is_resource(&self) -> bool {
+        matches!(self, Self::Resource(_))
+    }
 }
 
 /// The names that an [`apply`](Manager::apply) touched.
@@ -93,7 +103,7 @@ impl Manager {
     /// Makes `configs` the whole of what `source` asks for. If any is refused, nothing changes.
     ///
     /// It does not wait for stops and starts. Nothing starts before all that is stopping is gone, as
-    /// a workload may just have been renamed.
+    /// a workload may just have been renamed. A custom resource cannot be, and stands alone.
     pub fn apply(&self, source: &Source, configs: &[WorkloadConfig]) -> Result<Changes, Error> {
         let configs = self.validate(configs)?;
         let mut roster = self.roster.lock();
@@ -117,7 +127,7 @@ impl Manager {
         let stopped = {
             let mut roster = self.roster.lock();
             roster.slots.get(name).ok_or_else(|| Error::Unknown(name.to_owned()))?;
-            roster.remove(&[name.to_owned()])
+            roster.remove(&[name.to_owned()], &[])
         };
         stopped.await
     }
@@ -146,10 +156,17 @@ impl Manager {
         let stopped = {
             let mut roster = self.roster.lock();
             let names: Vec<_> = roster.slots.keys().cloned().collect();
-            drop(roster.remove(&names));
+            drop(roster.remove(&names, &[]));
             roster.all_stops()
         };
         stopped.await
+    }
+
+    /// Between terms, forgets the workloads of custom resources, which the next leader reads afresh.
+    pub fn forget_resources(&self) {
+        let mut roster = self.roster.lock();
+        roster.slots.retain(|_, slot| slot.launch.is_some() || !slot.source.is_resource());
+        roster.replaced.send_replace(());
     }
 
     /// The workload of this name.
@@ -249,9 +266,12 @@ fn conflicts(
     removed: &[String],
 ) -> Vec<(String, Problem)> {
     let leaving: HashSet<_> = configs.iter().map(|config| &config.name).chain(removed).collect();
+    // A new cycle runs through one of these.
+    let may_close_a_cycle = configs.iter().any(|config| !config.depends_on().is_empty());
     let staying = roster
         .slots
         .values()
+        .filter(|slot| may_close_a_cycle && !slot.depends_on.is_empty())
         .map(|slot| &slot.config)
         .filter(|config| !leaving.contains(&config.name));
     let together: Vec<_> = configs.iter().chain(staying).collect();

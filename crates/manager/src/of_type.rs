@@ -76,6 +76,13 @@ impl WorkloadManager {
             .filter(|workload| workload.workload_type() == self.workload_type())
     }
 
+    /// Those of its workloads that came from a custom resource.
+    pub fn workloads_with_crd(&self) -> Vec<Arc<dyn Workload>> {
+        let roster = self.manager.roster.lock();
+        let own = roster.slots.values().filter(|slot| self.owns(slot) && slot.source.is_resource());
+        own.map(|slot| slot.workload.clone()).collect()
+    }
+
     fn owns(&self, slot: &Slot) -> bool {
         slot.config.workload_type == self.workload_type()
     }

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, join_all};
+use futures::future::{BoxFuture, OptionFuture, Shared, join_all};
 use soloist_lease::Term;
+use soloist_workload::namespace_of;
 use tokio::sync::{oneshot, watch};
 
 use crate::Error;
@@ -17,10 +18,11 @@ use crate::slot::Slot;
 /// The outcome of a stop that goes on whether or not it is awaited.
 pub(crate) type Stop = Shared<BoxFuture<'static, Result<(), Error>>>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Parting {
     Stop,
     Detach,
+    Remove,
 }
 
 struct Stopping {
@@ -83,10 +85,11 @@ impl Roster {
     ) {
         self.forget_finished_stops();
         let replaced = all(self.stopping.iter().filter(|stopping| stopping.is_replaced));
-        let mut own_stops = self.latest_stops();
+        let (none, mut own_stops) = (all([].iter()), self.latest_stops());
         for (name, slot) in &mut self.slots {
             if slot.launch.is_none() && !self.kept_stopped.contains(name) && chosen(slot) {
-                let earlier = both(own_stops.remove(name), replaced.clone());
+                let others = if slot.source.is_resource() { &none } else { &replaced };
+                let earlier = both(own_stops.remove(name), others.clone());
                 slot.launch(shared.clone(), term.clone(), earlier);
             }
         }
@@ -111,13 +114,21 @@ impl Roster {
 
     /// Stops the chosen workloads, each after its dependents that are stopping.
     pub(crate) fn halt(&mut self, parting: Parting, chosen: impl Fn(&Slot) -> bool) -> Stop {
+        self.part(|slot| chosen(slot).then_some(parting))
+    }
+
+    fn part(&mut self, parting_of: impl Fn(&Slot) -> Option<Parting>) -> Stop {
         self.forget_finished_stops();
         let own_stops = self.latest_stops();
         let mut dependents = HashMap::<String, Vec<Stop>>::new();
         let mut halting = Vec::new();
-        for (name, slot) in self.slots.iter_mut().filter(|(_, slot)| chosen(slot)) {
-            let Some(launch) = slot.take_launch() else { continue };
-            launch.cancel.cancel();
+        for (name, slot) in &mut self.slots {
+            let Some(parting) = parting_of(slot) else { continue };
+            // One that is stopped may have kept something for its next start.
+            if slot.launch.is_none() && (parting != Parting::Remove || self.term.is_none()) {
+                continue;
+            }
+            let launch = slot.take_launch().inspect(|launch| launch.cancel.cancel());
             let (report, outcome) = oneshot::channel();
             let panicked =
                 Error::NotStopped(name.clone(), soloist_workload::Error::new("its stop panicked"));
@@ -128,7 +139,7 @@ impl Roster {
                 is_replaced: false,
                 stop,
             });
-            halting.push((name.clone(), slot.workload.clone(), launch.task, report));
+            halting.push((name.clone(), slot.workload.clone(), parting, launch, report));
         }
         for stopping in &self.stopping {
             for dependency in &stopping.depends_on {
@@ -136,16 +147,17 @@ impl Roster {
             }
         }
         let halted = all(self.stopping.iter().rev().take(halting.len()));
-        for (name, workload, launch, report) in halting {
+        for (name, workload, parting, launch, report) in halting {
             let (dependents, earlier) =
                 (dependents.remove(&name).unwrap_or_default(), own_stops.get(&name).cloned());
             tokio::spawn(async move {
-                let _ = launch.await;
+                OptionFuture::from(launch.map(|launch| launch.task)).await;
                 join_all(dependents).await;
-                let earlier = futures::future::OptionFuture::from(earlier).await.unwrap_or(Ok(()));
+                let earlier = OptionFuture::from(earlier).await.unwrap_or(Ok(()));
                 let stopped = match parting {
                     Parting::Stop => workload.stop().await,
                     Parting::Detach => workload.detach().await,
+                    Parting::Remove => workload.remove().await,
                 };
                 let _ = report
                     .send(earlier.and(stopped.map_err(|error| Error::NotStopped(name, error))));
@@ -154,13 +166,20 @@ impl Roster {
         halted
     }
 
-    pub(crate) fn remove(&mut self, names: &[String]) -> Stop {
-        let leaving: HashSet<_> = names.iter().collect();
-        let stopped = self.halt(Parting::Stop, |slot| leaving.contains(&slot.config.name));
-        for stopping in &mut self.stopping {
-            stopping.is_replaced |= leaving.contains(&stopping.name);
+    /// Removes these workloads, and those that `next` has new versions of.
+    pub(crate) fn remove(&mut self, names: &[String], next: &[Slot]) -> Stop {
+        let removed = names.iter().map(|name| (name, None));
+        let changed = next.iter().map(|slot| (&slot.config.name, Some(&slot.config)));
+        let leaving: HashMap<_, _> = removed.chain(changed).collect();
+        let stopped = self.part(|slot| {
+            let next = leaving.get(&slot.config.name)?;
+            let is_adopted = next.is_some_and(|next| slot.workload.is_adopted_by(next));
+            Some(if is_adopted { Parting::Detach } else { Parting::Remove })
+        });
+        for Stopping { name, is_replaced, .. } in &mut self.stopping {
+            *is_replaced |= leaving.contains_key(name) && namespace_of(name).is_none();
         }
-        self.slots.retain(|name, _| !leaving.contains(name));
+        leaving.keys().for_each(|name| drop(self.slots.remove(*name)));
         self.replaced.send_replace(());
         stopped
     }
@@ -168,7 +187,7 @@ impl Roster {
     /// Removes some workloads and puts in others, which start if there is a term.
     pub(crate) fn replace(&mut self, shared: &SharedRoster, removed: &[String], slots: Vec<Slot>) {
         let names: Vec<_> = slots.iter().map(|slot| slot.config.name.clone()).collect();
-        drop(self.remove(&[removed, &names].concat()));
+        drop(self.remove(removed, &slots));
         self.slots.extend(names.iter().cloned().zip(slots));
         let new: HashSet<_> = names.iter().collect();
         self.launch_if_leading(shared, |slot| new.contains(&slot.config.name));

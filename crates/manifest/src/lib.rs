@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use crontab::{CrontabOptions, Import, import_crontabs};
 pub use files::files;
 pub use schema::schema;
-pub use settings::load_settings;
+pub use settings::{load_settings, parse_value};
 use soloist_workload::{Catalog, Problem, WorkloadConfig, suggest};
 
 use crate::entries::Entry;

@@ -33,6 +33,17 @@ pub fn load_settings<T: DeserializeOwned>(file: &Path) -> Result<T, Refusal> {
     Err(Refusal(diagnostics))
 }
 
+/// Reads one value, such as a flag's, as a manifest would.
+pub fn parse_value(text: &str) -> Result<Value, String> {
+    let mut flaws = Vec::new();
+    let document = yaml::parse(text, &mut flaws).and_then(only_one);
+    flaws
+        .pop()
+        .map_or(document, Err)
+        .map(|document| document.to_value())
+        .map_err(|flaw| flaw.message)
+}
+
 fn only_one(documents: Vec<Node>) -> Result<Node, Flaw> {
     let mut documents = documents.into_iter().filter(|document| !document.to_value().is_null());
     match (documents.next(), documents.next()) {

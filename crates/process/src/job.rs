@@ -202,6 +202,17 @@ impl Job {
         self.setup.clear().await
     }
 
+    /// As [`Routine::objects`](soloist_workload::Routine::objects).
+    pub async fn objects(&self) -> Result<Vec<Value>, Error> {
+        self.setup.objects(&self.setup.spec(None), self.input().collect()).await
+    }
+
+    fn input(&self) -> impl Iterator<Item = (String, String)> {
+        self.fields.input.iter().map(|(name, value)| {
+            (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        })
+    }
+
     /// Takes over the run that an earlier term has left for this errand, if there is one.
     pub async fn adopt(&self, errand: &Errand) -> Option<Underway> {
         (self.setup.habitat == Habitat::Pod).then_some(())?;
@@ -247,10 +258,7 @@ impl Job {
         let mut spec = self.setup.spec(errand.term.as_ref());
         (spec.instance, spec.only_adopts) = (errand.instance.clone(), only_adopts);
         (spec.cancel, spec.on_progress) = (halt.token().clone(), errand.on_progress.clone());
-        let input = self.fields.input.iter().map(|(name, value)| {
-            (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-        });
-        let env = self.setup.env(input.chain(errand.env.clone()).collect());
+        let env = self.setup.env(self.input().chain(errand.env.clone()).collect());
         let run = runner.run_async(&self.setup.launch.resource, &env, &secrets, &spec).await?;
         Ok(Underway { runner, run, secrets })
     }

@@ -28,8 +28,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use job::{Errand, Finish, Job, Outcome, Remains, Underway};
+pub use probe::Probe;
 pub use progress::progress_in;
 use serde_json::{Value, json};
+pub use setup::is_reserved;
 use soloist_runner::{Registry, Stdio};
 use soloist_workload::{
     Error, Parts, Problem, Supervised, Workload, WorkloadConfig, WorkloadFactory,

@@ -27,7 +27,7 @@ pub(crate) struct Illness {
 /// One of `exec`, `http` and `tcp`, and its timing.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Probe {
+pub struct Probe {
     /// A command that must exit with code 0. It runs as the workload does.
     #[serde(skip_serializing_if = "Option::is_none")]
     exec: Option<Command>,
@@ -65,7 +65,7 @@ impl Default for Probe {
 
 impl Probe {
     /// For a kubelet to make. `None` means that it names a host other than the Pod's own.
-    pub(crate) fn to_check(&self) -> Option<Check> {
+    pub fn to_check(&self) -> Option<Check> {
         let own_port = |address: &str| {
             let (host, port) = address.rsplit_once(':')?;
             port.parse().ok().filter(|_| ["localhost", "127.0.0.1", "[::1]"].contains(&host))
@@ -85,7 +85,8 @@ impl Probe {
         Some(check)
     }
 
-    pub(crate) fn problems(&self, is_pod: bool) -> Vec<Problem> {
+    /// What is wrong with it, for a Pod or elsewhere.
+    pub fn problems(&self, is_pod: bool) -> Vec<Problem> {
         let kinds = [self.exec.is_some(), self.http.is_some(), self.tcp.is_some()];
         let rules: [(_, &[_], _); 7] = [
             (

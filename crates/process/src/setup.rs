@@ -44,7 +44,8 @@ pub(crate) struct Launch {
     grace_period: Option<Period>,
 }
 
-pub(crate) fn is_reserved(name: &str) -> bool {
+/// Whether Soloist itself sets the variable of this name for workloads.
+pub fn is_reserved(name: &str) -> bool {
     [WORKLOAD, Secrets::VARIABLE, "SOLOIST_SCHEDULED_TIME"].contains(&name)
         || OF_THE_TERM.contains(&name)
 }
@@ -193,6 +194,24 @@ impl Setup {
         (spec.working_dir, spec.user) = (self.launch.working_dir.clone(), self.launch.user.clone());
         spec.grace = self.launch.grace_period.map_or(self.factory.grace, Period::get);
         spec
+    }
+
+    /// The Pod that a run with this spec and these further variables would be.
+    pub(crate) async fn objects(
+        &self,
+        spec: &RunSpec,
+        mut more: Env,
+    ) -> Result<Vec<Value>, soloist_workload::Error> {
+        if self.habitat != Habitat::Pod {
+            return Ok(Vec::new());
+        }
+        more.extend(OF_THE_TERM.map(|name| (name.to_owned(), String::new())));
+        let Launch { resource, secrets, .. } = &self.launch;
+        let pod = self
+            .runner()
+            .await
+            .and_then(|runner| runner.render(resource, &self.env(more), !secrets.is_empty(), spec));
+        Ok(pod.map_err(soloist_workload::Error::new)?.into_iter().collect())
     }
 
     pub(crate) async fn clear(&self) -> Result<(), soloist_workload::Error> {

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use serde_json::Value;
 use soloist_lease::{StepDown, Term};
-use soloist_runner::{Error as RunnerError, Habitat, RunEnd, RunState, Runner, RunnerContext};
+use soloist_runner::{
+    Env, Error as RunnerError, Habitat, RunEnd, RunSpec, RunState, Runner, RunnerContext,
+};
 use soloist_workload::{Error, Halt, Period, Phase, Routine, WorkloadStatus};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
@@ -36,8 +39,24 @@ impl Routine for Process {
         Supervisor { process: self, name: &self.setup.name, term, halt, status }.run().await
     }
 
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        self.setup.objects(&self.spec(None), Env::new()).await
+    }
+
     async fn clear(&self) -> Result<(), Error> {
         self.setup.clear().await
+    }
+}
+
+impl Process {
+    fn spec(&self, term: Option<&Term>) -> RunSpec {
+        let (mut spec, config) = (self.setup.spec(term), &self.config);
+        (spec.stop_signal, spec.has_output) = (config.stop_signal.0.clone(), false);
+        if self.setup.habitat == Habitat::Pod {
+            [spec.readiness, spec.liveness] =
+                [&config.readiness, &config.liveness].map(|probe| probe.as_ref()?.to_check());
+        }
+        spec
     }
 }
 
@@ -92,22 +111,18 @@ impl Supervisor<'_> {
     }
 
     async fn start(&self) -> Result<Launcher, RunnerError> {
-        let Process { setup, config, .. } = self.process;
+        let setup = &self.process.setup;
         let prepared = self
             .halt
             .token()
             .run_until_cancelled(async { Ok((setup.runner().await?, setup.secrets().await?)) });
         let (runner, secrets) = prepared.await.unwrap_or(Err(RunnerError::Cancelled))?;
-        let (mut spec, env) = (setup.spec(Some(&self.term)), setup.env(variables_of(&self.term)));
-        (spec.stop_signal, spec.has_output) = (config.stop_signal.0.clone(), false);
+        let (mut spec, env) =
+            (self.process.spec(Some(&self.term)), setup.env(variables_of(&self.term)));
         (spec.cancel, spec.on_progress) =
             (self.halt.token().clone(), progress_in(&self.status, self.name));
         if setup.habitat != Habitat::Host {
             self.update(|status| status.enter(Phase::Pending));
-        }
-        if setup.habitat == Habitat::Pod {
-            [spec.readiness, spec.liveness] =
-                [&config.readiness, &config.liveness].map(|probe| probe.as_ref()?.to_check());
         }
         // A start is never abandoned halfway, or nobody would stop what it started.
         let run = runner.run_async(&setup.launch.resource, &env, &secrets, &spec).await?;

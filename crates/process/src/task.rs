@@ -130,6 +130,10 @@ impl Routine for Task {
         }
     }
 
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        self.job.objects().await
+    }
+
     async fn clear(&self) -> Result<(), Error> {
         self.job.clear().await
     }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bollard::query_parameters::ListContainersOptions;
 use soloist_lease::{Term, Token};
 use soloist_runner::{Env, Error, Resource, RunSpec, RunnerContext, Secrets};
-use soloist_workload::{Custodian, WorkloadConfig};
+use soloist_workload::{Custodian, Wanted};
 use tokio::time::timeout;
 use tracing::info;
 
@@ -140,13 +140,9 @@ impl ContainerRunner {
 #[async_trait]
 impl Custodian for ContainerRunner {
     /// An engine that is down holds up no other workload, as each start here sweeps too.
-    async fn take_over(
-        &self,
-        term: &Term,
-        wanted: &[WorkloadConfig],
-    ) -> Result<(), soloist_workload::Error> {
+    async fn take_over(&self, term: &Term, wanted: &Wanted) -> Result<(), soloist_workload::Error> {
         let scheme = if self.engine.is_podman { "podman://" } else { "docker://" };
-        let is_used = wanted.iter().any(|wanted| {
+        let is_used = wanted.configs.values().any(|wanted| {
             wanted.config["resource"].as_str().is_some_and(|resource| resource.starts_with(scheme))
         });
         if let Some(keepers) = self.keepers.as_ref().filter(|_| is_used) {

@@ -10,7 +10,7 @@ use kube::runtime::wait::{await_condition, conditions};
 use soloist_kube_fence::{Error as KubeError, call};
 use soloist_lease::Term;
 use soloist_runner::{Error, Reporter};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tracing::warn;
 
 use crate::follow::Run;
@@ -102,13 +102,7 @@ impl KubeRunner {
         more: Duration,
         work: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
-        let over = async {
-            term.ended().await;
-            if self.ends_pods_of(term) {
-                sleep(more).await;
-            }
-        };
-        tokio::select! { biased; () = over => Err(Error::TermOver), outcome = work => outcome }
+        self.0.site.within(term, more, work).await.unwrap_or(Err(Error::TermOver))
     }
 
     pub(crate) async fn remove(&self, reporter: &Reporter, run: &Run) -> Result<(), Error> {

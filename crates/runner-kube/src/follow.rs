@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use soloist_kube_fence::call;
+use soloist_kube_pod::{STARTING, Verdict, is_going, latest_event};
 use soloist_lease::Term;
 use soloist_runner::{Error, Reporter, RunEnd, RunSpec, RunState, RunnerContext};
 use tokio::sync::watch;
@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::logs::{self, Stage};
 use crate::start::Claim;
-use crate::verdict::{self, STARTING, Verdict};
 use crate::{KubeRunner, Trouble};
 
 /// A Pod that is starting and has no news for this long has its events looked at.
@@ -64,7 +63,7 @@ impl KubeRunner {
     ) -> Reporter {
         context.details.insert("uid".to_owned(), run.pod.uid().into());
         context.state = RunState::Pending(STARTING.to_owned());
-        note(&mut context, &run.pod, &verdict::of(&run.pod));
+        note(&mut context, &run.pod, &Verdict::from(&run.pod));
         let reporter = self.0.runs.open(context, spec, run.clone());
         let (runner, own) = (self.clone(), reporter.clone());
         tokio::spawn(run.forgotten.clone().run_until_cancelled_owned(async move {
@@ -94,7 +93,7 @@ impl KubeRunner {
             .await?
             .filter(|pod| context.details.get("uid") == Some(&pod.uid().into()))
             .ok_or_else(unknown)?;
-        let has_ended = matches!(verdict::of(&pod), Verdict::Ended(_));
+        let has_ended = matches!(Verdict::from(&pod), Verdict::Ended(_));
         let run = Run::new(Claim::new(self, context.id.clone(), ""), pod, pods, None);
         self.follow(context.clone(), None, run, true)
             .until(|run| !has_ended || run.end().is_some())
@@ -111,10 +110,10 @@ impl KubeRunner {
         loop {
             match timeout(SLOW_START, versions.next()).await {
                 Ok(Some(Ok(Some(pod)))) if pod.uid() == run.pod.uid() => {
-                    let verdict = verdict::of(&pod);
+                    let verdict = Verdict::from(&pod);
                     reporter.update(|context| note(context, &pod, &verdict));
                     is_disrupted |= !matches!(verdict, Verdict::Ended(_))
-                        && verdict::is_going(&pod)
+                        && is_going(&pod)
                         && !run.was_stopped.load(Ordering::SeqCst);
                     match verdict {
                         Verdict::Pending(_) => {}
@@ -141,26 +140,18 @@ impl KubeRunner {
         run.gone.cancel();
     }
 
-    /// A slow pull or a volume that cannot be mounted shows only in events.
     async fn explain_slow_start(&self, run: &Run, reporter: &Reporter) {
         let is_starting = |state: &RunState| matches!(state, RunState::Pending(reason) if reason.starts_with(STARTING));
         if !is_starting(&reporter.run().state) {
             return;
         }
-        let events = Api::<Event>::namespaced(
-            run.pods.clone().into_client(),
-            &run.pod.namespace().unwrap_or_default(),
-        );
-        let own = ListParams::default()
-            .fields(&format!("involvedObject.uid={}", run.pod.uid().unwrap_or_default()));
-        let events = call(events.list(&own)).await.map(|events| events.items).unwrap_or_default();
-        if let Some(message) = events
-            .into_iter()
-            .max_by_key(|event| event.last_timestamp.clone())
-            .and_then(|event| event.message)
+        let (client, namespace) =
+            (run.pods.clone().into_client(), run.pod.namespace().unwrap_or_default());
+        if let Some(message) =
+            latest_event(client, &namespace, &run.pod.uid().unwrap_or_default()).await
         {
             reporter.update(|context| {
-                context.state = RunState::Pending(format!("{STARTING} slowly: {message:.600}"))
+                context.state = RunState::Pending(format!("{STARTING} slowly: {message}"))
             });
         }
     }

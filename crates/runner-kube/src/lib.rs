@@ -6,11 +6,11 @@
 //!
 //! ```no_run
 //! use soloist_runner::{Env, RunSpec, Runner, Secrets};
-//! use soloist_runner_kube::{KubeRunner, PodOptions};
+//! use soloist_runner_kube::KubeRunner;
 //!
 //! # async fn example() -> Result<(), soloist_runner::Error> {
 //! let connect = || async { kube::Client::try_default().await.map_err(|error| error.to_string()) };
-//! let pods = KubeRunner::new(connect, PodOptions::default());
+//! let pods = KubeRunner::new(soloist_kube_fence::Site::new(connect));
 //! let spec = RunSpec::new("greeting", ["echo", "hello"]);
 //! let mut run = pods.run_async(&"k8s://busybox".parse()?, &Env::new(), &Secrets::new(), &spec).await?;
 //! pods.until_ended(&mut run).await?;
@@ -24,115 +24,48 @@ mod follow;
 mod logs;
 mod pod;
 mod start;
-mod verdict;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client};
+use kube::{Api, ResourceExt};
 use serde_json::Value;
-use soloist_kube_fence::{Error as KubeError, Fence};
-use soloist_lease::{Group, Term, TermEnd};
+use soloist_kube_fence::{Error as KubeError, Fence, GROUP_LABEL, Site, label_value};
+use soloist_lease::Term;
 use soloist_runner::{
     Env, Error, EventKind, Ledger, Lines, Reporter, Resource, RunEvent, RunSpec, Runner,
     RunnerContext, Secrets,
 };
-use tokio::sync::OnceCell;
 
 use crate::follow::Run;
 
-/// The settings of a [`KubeRunner`].
-#[derive(Clone, Debug, Default)]
-pub struct PodOptions {
-    group: Option<Group>,
-    service_account: Option<String>,
-    stops_on_handover: bool,
-}
-
-impl PodOptions {
-    /// Sets whose Pods they are. Runs under a term need it.
-    #[must_use]
-    pub fn group(self, group: Group) -> Self {
-        Self { group: Some(group), ..self }
-    }
-
-    /// Sets the service account of Pods that name none.
-    #[must_use]
-    pub fn service_account(self, name: impl Into<String>) -> Self {
-        Self { service_account: Some(name.into()), ..self }
-    }
-
-    /// With `true`, a graceful handover ends the Pods, so that a leader in another cluster can start its own.
-    #[must_use]
-    pub fn stop_on_handover(self, stops_on_handover: bool) -> Self {
-        Self { stops_on_handover, ..self }
-    }
-}
-
-/// Runs Pods in one cluster. It connects when it is first needed. Clones share their runs.
+/// Runs Pods in one cluster. Clones share their runs.
 #[derive(Clone)]
 pub struct KubeRunner(Arc<Shared>);
 
 struct Shared {
-    connect: Box<dyn Fn() -> BoxFuture<'static, Result<Client, String>> + Send + Sync>,
-    client: OnceCell<Client>,
-    /// The UID of `kube-system`.
-    cluster: OnceCell<String>,
-    options: PodOptions,
+    site: Site,
     runs: Ledger<Arc<Run>>,
     /// The Pods that are being started or followed here, as `NAMESPACE/NAME`, with their workloads.
     own: Mutex<HashMap<String, String>>,
-    /// The latest term that has been taken over.
-    term: Mutex<Option<Term>>,
-    /// Held while the record of Pods is weighed and written.
-    booking: tokio::sync::Mutex<()>,
 }
 
 impl KubeRunner {
-    /// A runner that gets its client from `connect`, and its default namespace from that client.
-    pub fn new<Connecting>(
-        connect: impl Fn() -> Connecting + Send + Sync + 'static,
-        options: PodOptions,
-    ) -> Self
-    where
-        Connecting: Future<Output = Result<Client, String>> + Send + 'static,
-    {
-        Self(Arc::new(Shared {
-            connect: Box::new(move || connect().boxed()),
-            client: OnceCell::new(),
-            cluster: OnceCell::new(),
-            options,
-            runs: Ledger::default(),
-            own: Mutex::default(),
-            term: Mutex::default(),
-            booking: tokio::sync::Mutex::default(),
-        }))
-    }
-
-    async fn client(&self) -> Result<Client, Trouble> {
-        self.0
-            .client
-            .get_or_try_init(&self.0.connect)
-            .await
-            .cloned()
-            .map_err(|reason| Trouble::Lasting(Error::not_started(reason)))
+    /// A runner for Pods at this site.
+    pub fn new(site: Site) -> Self {
+        Self(Arc::new(Shared { site, runs: Ledger::default(), own: Mutex::default() }))
     }
 
     async fn pods(&self, namespace: &str) -> Result<Api<Pod>, Trouble> {
-        Ok(Api::namespaced(self.client().await?, namespace))
+        Ok(Api::namespaced(self.0.site.client().await?, namespace))
     }
 
     async fn fence(&self, namespace: &str, term: &Term) -> Result<Fence<Pod>, Trouble> {
-        let group = self.0.options.group.as_ref().ok_or_else(|| {
-            Error::not_started("a Pod under a term needs a runner that knows its group")
-        })?;
-        Ok(Fence::new(self.pods(namespace).await?, group, term))
+        Ok(Fence::new(self.pods(namespace).await?, self.0.site.group()?, term))
     }
 
     async fn find(&self, run: &RunnerContext) -> Result<(Reporter, Arc<Run>), Error> {
@@ -140,15 +73,6 @@ impl KubeRunner {
             self.pick_up(run).await?;
         }
         self.0.runs.find(&run.id)
-    }
-
-    /// Whether the term has ended in such a way that its Pods are to be ended too.
-    fn ends_pods_of(&self, term: &Term) -> bool {
-        self.0.options.stops_on_handover
-            && matches!(
-                term.ended().now_or_never(),
-                Some(TermEnd::ShuttingDown | TermEnd::SteppedDown(_))
-            )
     }
 }
 
@@ -168,7 +92,7 @@ impl From<KubeError> for Trouble {
     fn from(error: KubeError) -> Self {
         match error {
             KubeError::TermOver => Self::Lasting(Error::TermOver),
-            KubeError::Unreachable(_) => Self::Passing(error.to_string()),
+            _ if error.may_pass() => Self::Passing(error.to_string()),
             other => Self::Lasting(Error::not_started(other.to_string())),
         }
     }
@@ -215,6 +139,21 @@ impl Runner for KubeRunner {
         self.start(resource, env, secrets, spec).await
     }
 
+    fn render(
+        &self,
+        resource: &Resource,
+        env: &Env,
+        has_secrets: bool,
+        spec: &RunSpec,
+    ) -> Result<Option<Value>, Error> {
+        let site = &self.0.site;
+        let mut pod = pod::build(resource.target(), env, has_secrets, spec, true, site)?;
+        pod.metadata.namespace.clone_from(&spec.placement.namespace);
+        let group = site.group().map(|group| label_value(group.as_str()));
+        pod.labels_mut().extend(group.map(|group| (GROUP_LABEL.to_owned(), group)));
+        Ok(Some(serde_json::json!(pod)))
+    }
+
     async fn status(&self, run: &mut RunnerContext) -> Result<(), Error> {
         *run = self.find(run).await?.0.run();
         Ok(())
@@ -231,7 +170,7 @@ impl Runner for KubeRunner {
 
     fn detach(&self, run: &RunnerContext) -> bool {
         let Ok((_, own)) = self.0.runs.find(&run.id) else { return true };
-        let is_left = own.term.as_ref().is_none_or(|term| !self.ends_pods_of(term));
+        let is_left = own.term.as_ref().is_none_or(|term| !self.0.site.ends_objects_of(term));
         if is_left {
             self.forget(&own, false);
         }

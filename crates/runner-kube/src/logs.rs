@@ -8,13 +8,13 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::LogParams;
 use soloist_kube_fence::{Error, call};
+use soloist_kube_pod::MAIN;
 use soloist_runner::{Reporter, RunEnd, Stream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use crate::follow::Run;
-use crate::pod::MAIN;
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// How long the log of a Pod that has ended may be silent, and how often it is asked for.

@@ -5,15 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Resource as _, ResourceExt};
-use soloist_kube_fence::{Error as KubeError, call};
+use soloist_kube_fence::{Error as KubeError, Lodging, call};
+use soloist_kube_pod::{HASH_ANNOTATION, SECRETS_FILE, Verdict};
 use soloist_lease::Term;
 use soloist_runner::{Env, Error, Resource, RunSpec, RunnerContext, Secrets};
 use tracing::info;
 
-use crate::custody::{Lodging, selector};
+use crate::custody::selector;
 use crate::follow::Run;
-use crate::pod::{self, HASH_ANNOTATION, SECRET_ANNOTATION, SECRETS_FILE};
-use crate::verdict::{self, Verdict};
+use crate::pod::{self, SECRET_ANNOTATION};
 use crate::{KubeRunner, Trouble, insist, lock};
 
 /// Marks a Pod as this runner's own, so that it is not taken for a stray.
@@ -56,9 +56,10 @@ impl KubeRunner {
         secrets: &Secrets,
         spec: &RunSpec,
     ) -> Result<RunnerContext, Error> {
+        let (site, has_secrets) = (&self.0.site, !secrets.is_empty());
         let wanted =
-            pod::build(resource.target(), env, !secrets.is_empty(), spec, &self.0.options)?;
-        let client = self.client().await?;
+            pod::build(resource.target(), env, has_secrets, spec, spec.term.is_some(), site)?;
+        let client = site.client().await.map_err(Trouble::from)?;
         let namespace = spec.placement.namespace.as_deref().unwrap_or(client.default_namespace());
         let (pods, id) =
             (self.pods(namespace).await?, format!("{namespace}/{}", wanted.name_any()));
@@ -66,8 +67,7 @@ impl KubeRunner {
         let (pod, is_adopted) = match &spec.term {
             Some(term) => {
                 // If this is cut short, `clear` or the next leader finds what it has made.
-                let lodging =
-                    Lodging { workload: spec.name.clone(), namespace: namespace.to_owned() };
+                let lodging = Lodging::new(&spec.name, namespace, Lodging::POD);
                 let placed = insist(
                     || self.place(&wanted, &lodging, term, spec),
                     |reason| (spec.on_progress)(reason),
@@ -84,7 +84,7 @@ impl KubeRunner {
             info!(name: "workload.adopted", workload = %spec.name, pod = %context.id, "adopted its Pod");
             context.details.insert("adoptedPodCreatedAt".to_owned(), created.0.as_second().into());
         }
-        let has_ended = matches!(verdict::of(&pod), Verdict::Ended(_));
+        let has_ended = matches!(Verdict::from(&pod), Verdict::Ended(_));
         let run = Run::new(claim, pod, pods, spec.term.clone());
         let reporter =
             self.follow(context, Some(spec), run.clone(), spec.has_output || !is_adopted);
@@ -111,10 +111,13 @@ impl KubeRunner {
         term: &Term,
         spec: &RunSpec,
     ) -> Result<(Pod, bool), Trouble> {
-        if spec.only_adopts && !lodging.is_booked(term).await? {
+        let site = &self.0.site;
+        if spec.only_adopts && !site.lodgings(term).await?.contains(lodging) {
             return Err(Error::UnknownRun(wanted.name_any()).into());
         }
-        self.book(lodging, term).await?;
+        let turn = site.turn(&spec.name).await;
+        site.book(lodging, term).await?;
+        drop(turn);
         let fence = self.fence(&lodging.namespace, term).await?;
         let mut found = fence.list(&selector(&spec.name)).await?;
         let is_the_one = |pod: &mut Pod| {

@@ -35,7 +35,7 @@ pub use context::{EventKind, RunEnd, RunEvent, RunState, RunnerContext};
 use futures::stream::BoxStream;
 pub use ledger::{Ledger, Reporter};
 pub use placement::{
-    Attachment, Mount, Placement, Port, PullPolicy, Resources, Sidecar, Toleration,
+    Attachment, Mount, Placement, Port, PullPolicy, Resources, Sidecar, Toleration, is_dns_label,
 };
 pub use quantity::Quantity;
 pub use registry::{Habitat, Registry, RunnerOptions, RunnerSource};
@@ -56,6 +56,17 @@ pub trait Runner: Send + Sync {
         secrets: &Secrets,
         context: &RunSpec,
     ) -> Result<RunnerContext, Error>;
+
+    /// The Kubernetes object that such a run would be under a term, if it would be one.
+    fn render(
+        &self,
+        _resource: &Resource,
+        _env: &Env,
+        _has_secrets: bool,
+        _spec: &RunSpec,
+    ) -> Result<Option<Value>, Error> {
+        Ok(None)
+    }
 
     /// Refreshes the run's state.
     async fn status(&self, run: &mut RunnerContext) -> Result<(), Error>;

@@ -159,6 +159,13 @@ pub struct Sidecar {
     pub resources: Option<Resources>,
 }
 
+/// Whether Kubernetes takes this as the name of a namespace, a container or a volume.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.trim_matches('-') == name
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
 impl Placement {
     /// The fields that are set, as JSON.
     pub fn to_value(&self) -> serde_json::Value {
@@ -201,16 +208,11 @@ impl Placement {
         problems.extend(
             self.resources.iter().chain(sidecars).flat_map(|resources| resources.problems(habitat)),
         );
-        let is_label = |name: &String| {
-            (1..=63).contains(&name.len())
-                && !name.starts_with('-')
-                && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
         problems.extend(Problem::among([
             (habitat == Habitat::Pod && self.mounts.iter().any(|mount| mount.source.starts_with('.')), "mounts", "a Pod's node does not have the manifest's folder; write an absolute path, or a volume claim's name"),
             (!self.ports.is_empty() && matches!(self.network.as_deref(), Some("host" | "none")), "ports", "has no effect on the network `host` or `none`; remove one"),
-            (!self.namespace.iter().all(is_label), "namespace", "write lower-case letters, digits and `-`"),
-            (!self.sidecars.iter().all(|sidecar| is_label(&sidecar.name) && sidecar.name != "main"), "sidecars", "name each with lower-case letters, digits and `-`, and none `main`"),
+            (!self.namespace.iter().all(|name| is_dns_label(name)), "namespace", "write lower-case letters, digits and `-`"),
+            (!self.sidecars.iter().all(|sidecar| is_dns_label(&sidecar.name) && sidecar.name != "main"), "sidecars", "name each with lower-case letters, digits and `-`, and none `main`"),
             (self.annotations.0.keys().any(|key| key.starts_with("soloist.dev/")), "annotations", "those under soloist.dev/ are set by Soloist; choose another prefix"),
         ]));
         problems

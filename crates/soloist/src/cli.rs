@@ -10,7 +10,7 @@ use soloist_leader::LeaderElector;
 use soloist_lease::Group;
 use soloist_workload::Period;
 
-use crate::{endpoints, hub, keys, operate, state_dir, task};
+use crate::{endpoints, hub, keys, kube, operate, state_dir, task};
 
 /// Keeps exactly one copy of a workload running across a set of machines.
 #[derive(Parser)]
@@ -48,6 +48,16 @@ pub(crate) enum Command {
     Validate(Validate),
     /// Print the manifest for crontabs, and warn of what it cannot carry over
     Import(Import),
+    /// Print the Kubernetes objects that manifests would create, without a cluster
+    Render(Render),
+    /// Print the definitions of the custom resources, for `kubectl apply -f -`
+    Crds(Format),
+    /// Copy this program into a folder, as an init container does for a Pod with standbys
+    Install {
+        /// Where to put it; made if need be
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print the manifest's JSON Schema
     Schema,
     /// Print a completion script
@@ -68,6 +78,15 @@ pub(crate) struct Run {
     /// Exit with code 75 if another holds the lease
     #[arg(long, env = "SOLOIST_NO_WAIT", value_parser = BoolishValueParser::new())]
     pub(crate) no_wait: bool,
+    /// Tells when the command is ready, written as in a manifest: '{tcp: 8080}'
+    #[arg(long, env = "SOLOIST_READINESS", value_name = "PROBE", value_parser = soloist_manifest::parse_value)]
+    pub(crate) readiness: Option<serde_json::Value>,
+    /// Tells when it has become unhealthy; then it is stopped, and this exits
+    #[arg(long, env = "SOLOIST_LIVENESS", value_name = "PROBE", value_parser = soloist_manifest::parse_value)]
+    pub(crate) liveness: Option<serde_json::Value>,
+    /// The command's name in a status and in SOLOIST_WORKLOAD [default: NAME]
+    #[arg(long, env = "SOLOIST_WORKLOAD_NAME", value_name = "NAME")]
+    pub(crate) workload_name: Option<String>,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     pub(crate) command: Vec<String>,
@@ -83,7 +102,7 @@ pub(crate) struct Agent {
         long = "file",
         env = "SOLOIST_FILE",
         value_name = "FILE|DIR",
-        required_unless_present = "accept_config"
+        required_unless_present_any = ["accept_config", "watch_crds"]
     )]
     pub(crate) files: Vec<PathBuf>,
     /// Run what a hub pushes, which lets it run anything here
@@ -95,14 +114,35 @@ pub(crate) struct Agent {
     /// The most output to keep on disk for each workload
     #[arg(long, env = "SOLOIST_LOG_MAX_SIZE", value_name = "SIZE", default_value = "50MiB", value_parser = log_size)]
     pub(crate) log_max_size: u64,
-    /// The service account of Pods that name none
-    #[arg(long, env = "SOLOIST_SERVICE_ACCOUNT", value_name = "NAME")]
-    pub(crate) service_account: Option<String>,
-    /// What a graceful handover does with Pods
+    /// What a graceful handover does with Pods and other Kubernetes objects
     #[arg(long, env = "SOLOIST_ON_HANDOVER", default_value = "detach", ignore_case = true)]
     pub(crate) on_handover: OnHandover,
     #[command(flatten)]
     pub(crate) member: Member,
+    #[command(flatten)]
+    pub(crate) objects: kube::Objects,
+    #[command(flatten)]
+    pub(crate) resources: kube::Resources,
+}
+
+#[derive(Args)]
+pub(crate) struct Render {
+    /// Manifests, or folders of them
+    #[arg(value_name = "FILE", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// The agent's group
+    #[arg(long, env = "SOLOIST_GROUP", default_value = "default")]
+    pub(crate) group: Group,
+    /// The namespace of workloads that name none
+    #[arg(long, env = "SOLOIST_NAMESPACE")]
+    pub(crate) namespace: Option<String>,
+    /// The agent's default time from the stop signal to the kill
+    #[arg(long, env = "SOLOIST_GRACE", value_name = "DURATION", default_value = "10s")]
+    pub(crate) grace: Period,
+    #[command(flatten)]
+    pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) objects: kube::Objects,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -163,6 +203,9 @@ pub(crate) struct Member {
     pub(crate) id: Option<String>,
     #[command(flatten)]
     pub(crate) state_dir: state_dir::Flag,
+    /// In a Pod: label it soloist.dev/leader=GROUP while it leads, for a Service to follow
+    #[arg(long, env = "SOLOIST_LABEL_POD", value_parser = BoolishValueParser::new())]
+    pub(crate) label_pod: bool,
     /// How far workloads are set apart from the host
     #[arg(long, env = "SOLOIST_ISOLATION", default_value = "none", ignore_case = true)]
     pub(crate) isolation: Isolation,

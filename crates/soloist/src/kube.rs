@@ -1,10 +1,16 @@
-//! The flags that choose a Kubernetes cluster, for a lease and for Pods.
+//! The flags that choose a Kubernetes cluster, and what a group has in it.
 
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
+use soloist_crd::CrdWatcher;
+use soloist_kube_fence::Site;
+use soloist_kube_workloads::KubeWorkloads;
+use soloist_lease::Group;
 use soloist_lease_kube::KubeOptions;
-use soloist_runner_kube::{KubeRunner, PodOptions};
+use soloist_runner::is_dns_label;
+use soloist_workload::{Period, Wanted};
 
 #[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Cluster {
@@ -26,12 +32,83 @@ impl Cluster {
         self.namespace.iter().fold(options, KubeOptions::namespace)
     }
 
-    pub(crate) fn runner(&self, pods: PodOptions) -> KubeRunner {
+    pub(crate) fn site(&self) -> Site {
         let options = self.options();
         let connect = move || {
             let options = options.clone();
             async move { options.client().await.map_err(|error| error.to_string()) }
         };
-        KubeRunner::new(connect, pods)
+        Site::new(connect)
     }
+}
+
+/// What goes into objects besides their config.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Kubernetes objects")]
+pub(crate) struct Objects {
+    /// The service account of Pods that name none
+    #[arg(long, env = "SOLOIST_SERVICE_ACCOUNT", value_name = "NAME")]
+    service_account: Option<String>,
+    /// The same for Pods with standbys, which need a lease [default: --service-account]
+    #[arg(long, env = "SOLOIST_STANDBY_SERVICE_ACCOUNT", value_name = "NAME")]
+    standby_service_account: Option<String>,
+    /// The image from which Pods with standbys copy this program
+    #[arg(long, env = "SOLOIST_STANDBY_IMAGE", value_name = "IMAGE", default_value = KubeWorkloads::DEFAULT_STANDBY_IMAGE)]
+    standby_image: String,
+}
+
+impl Objects {
+    pub(crate) fn site(&self, site: Site, group: &Group) -> Site {
+        self.service_account.iter().fold(site.with_group(group.clone()), Site::with_service_account)
+    }
+
+    pub(crate) fn workloads(&self, site: &Site, grace: Period) -> KubeWorkloads {
+        let workloads = KubeWorkloads::new(site.clone())
+            .default_grace(grace.get())
+            .standby_image(&self.standby_image);
+        self.standby_service_account.iter().fold(workloads, KubeWorkloads::standby_service_account)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Custom resources")]
+pub(crate) struct Resources {
+    /// Also run the group's custom resources
+    #[arg(long, env = "SOLOIST_WATCH_CRDS", value_parser = BoolishValueParser::new())]
+    pub(crate) watch_crds: bool,
+    /// Where to look for them, or * for everywhere [default: the agent's namespace]
+    #[arg(long, env = "SOLOIST_WATCH_NAMESPACES", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
+    watch_namespaces: Vec<String>,
+    /// The service accounts that they may name, each as NAME or NAMESPACE/NAME [default: none]
+    #[arg(long, env = "SOLOIST_ALLOW_SERVICE_ACCOUNTS", value_name = "A,B", value_delimiter = ',', value_parser = account)]
+    allow_service_accounts: Vec<String>,
+}
+
+impl Resources {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        if !self.watch_crds
+            && !(self.watch_namespaces.is_empty() && self.allow_service_accounts.is_empty())
+        {
+            return Err(
+                "--watch-namespaces and --allow-service-accounts are for custom resources; remove them, or add --watch-crds",
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn watcher(&self, site: &Site) -> Option<CrdWatcher> {
+        let watcher = CrdWatcher::new(site.clone()).namespaces(&self.watch_namespaces);
+        self.watch_crds.then(|| watcher.allow_service_accounts(&self.allow_service_accounts))
+    }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| is_dns_label(name) || *name == Wanted::EVERYWHERE);
+    name.map(str::to_owned).ok_or("write namespaces' names with commas between them, or *")
+}
+
+fn account(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim())
+        .filter(|name| name.splitn(2, '/').all(|part| part.split('.').all(is_dns_label)));
+    name.map(str::to_owned).ok_or("write each as NAME or NAMESPACE/NAME, with commas between them")
 }

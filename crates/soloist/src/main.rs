@@ -6,6 +6,7 @@ mod endpoints;
 mod failure;
 mod guard;
 mod hub;
+mod install;
 mod keys;
 mod kube;
 mod logging;
@@ -38,6 +39,9 @@ fn main() -> ExitCode {
         Command::Hub(command) => hub::run(command, &cli.logging),
         Command::Keys(command) => keys::run(command),
         Command::Validate(validate) => offline::validate(&validate),
+        Command::Render(render) => offline::render(&render),
+        Command::Crds(format) => offline::crds(format),
+        Command::Install { folder } => install::run(&folder),
         Command::Schema => offline::schema(),
         Command::Completions { shell } => offline::completions(shell),
         Command::Guard => guard::serve(),

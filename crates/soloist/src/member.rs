@@ -6,6 +6,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::json;
 use soloist_agent::{About, Agent, ApiOptions, ManifestFiles, PushedConfig, Reloader};
 use soloist_guard::Guard;
+use soloist_kube_fence::Site;
+use soloist_kube_pod::LeaderLabel;
+use soloist_kube_workloads::KubeWorkloads;
 use soloist_leader::{CancellationToken, LeaderElector};
 use soloist_lease::Group;
 use soloist_logs::Logs;
@@ -14,8 +17,8 @@ use soloist_process::ProcessFactory;
 use soloist_runner::Stdio;
 use soloist_runner_container::{ContainerRunner, Engine, Keepers};
 use soloist_runner_exec::ExecRunner;
-use soloist_runner_kube::{KubeRunner, PodOptions};
-use soloist_workload::WorkloadConfig;
+use soloist_runner_kube::KubeRunner;
+use soloist_workload::{Workload, WorkloadConfig};
 
 use crate::failure::Failure;
 use crate::logging::Log;
@@ -34,15 +37,22 @@ pub(crate) fn run(flags: cli::Run, logging: &cli::Logging) -> Result<ExitCode, F
                 code.get_or_init(|| exit_code);
                 shutdown.cancel();
             });
-        let manager = Manager::new(catalog(processes));
-        let config = json!({"command": flags.command, "restart": "never"});
-        manager
-            .add_workload(WorkloadConfig::new("process", flags.name.as_str(), config))
-            .map_err(Failure::usage)?;
+        let manager = Manager::new(catalog(processes, &KubeWorkloads::new(member.site.clone())));
+        let config = json!({"command": flags.command, "restart": "never", "readiness": flags.readiness, "liveness": flags.liveness});
+        let name = flags.workload_name.as_deref().unwrap_or(flags.name.as_str());
+        let config = match name.split_once('/') {
+            Some((namespace, name)) => {
+                WorkloadConfig::new("process", name, config).within(namespace)
+            }
+            None => WorkloadConfig::new("process", name, config),
+        };
+        manager.add_workload(config).map_err(Failure::usage)?;
 
+        let command = manager.workload(name);
         let agent = Agent::new(flags.name.clone(), elector, manager, member.guard.clone())
             .api(api)
             .stand_by(!flags.no_wait);
+        let agent = member.label_pod(agent, &flags.member, &flags.name, command).await?;
         let terminal = Terminal::save();
         let outcome = member.serve(agent, None).await;
         terminal.filter(|_| finished.get().is_none()).inspect(|terminal| terminal.restore());
@@ -56,14 +66,13 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
             "no hub could reach this agent to push a config; add --hub-address or --api-listen",
         ));
     }
-    if flags.files.is_empty() && !flags.accept_config {
-        return Err(Failure::usage("there is nothing to run; add -f FILE or --accept-config"));
+    flags.resources.check().map_err(Failure::usage)?;
+    if flags.files.is_empty() && !flags.accept_config && !flags.resources.watch_crds {
+        return Err(Failure::usage(
+            "there is nothing to run; add -f FILE, --watch-crds or --accept-config",
+        ));
     }
-    let pods = PodOptions::default()
-        .group(flags.group.clone())
-        .stop_on_handover(flags.on_handover == cli::OnHandover::Stop);
-    let pods = flags.service_account.iter().fold(pods, PodOptions::service_account);
-    as_member(&flags.member, &flags.group, Some(pods), logging, async |member, elector, api| {
+    as_member(&flags.member, &flags.group, Some(&flags), logging, async |member, elector, api| {
         let state_dir = flags.member.state_dir.root()?;
         let folder = state_dir.join("logs").join(flags.group.as_str());
         let logs = Logs::start(logging::unlocked(std::io::stdout())?, &folder, flags.log_max_size)
@@ -74,12 +83,14 @@ pub(crate) fn agent(flags: cli::Agent, logging: &cli::Logging) -> Result<ExitCod
                 ))
             })?;
         let logs = Arc::new(logs);
-        let manager =
-            Manager::new(catalog(member.processes.clone().stdio(Stdio::Forwarded(logs.clone()))));
-        let mut agent =
-            Agent::new(flags.group.clone(), elector, manager.clone(), member.guard.clone())
-                .api(api.logs(logs))
-                .custodian(member.pods.clone());
+        let objects = flags.objects.workloads(&member.site, flags.member.grace);
+        let processes = member.processes.clone().stdio(Stdio::Forwarded(logs.clone()));
+        let manager = Manager::new(catalog(processes, &objects));
+        let agent = Agent::new(flags.group.clone(), elector, manager.clone(), member.guard.clone())
+            .api(api.logs(logs));
+        let agent = member.label_pod(agent, &flags.member, &flags.group, None).await?;
+        let agent = flags.resources.watcher(&member.site).into_iter().fold(agent, Agent::feed);
+        let mut agent = agent.custodian(objects).custodian(member.pods.clone());
         for engine in [Engine::docker(), Engine::podman()] {
             agent = agent.custodian(ContainerRunner::new(engine).keepers(member.keepers.clone()));
         }
@@ -110,19 +121,20 @@ struct Member {
     guard: Guard,
     processes: ProcessFactory,
     keepers: Keepers,
+    site: Site,
     pods: KubeRunner,
 }
 
 fn as_member(
     flags: &cli::Member,
     group: &Group,
-    pods: Option<PodOptions>,
+    agent: Option<&cli::Agent>,
     logging: &cli::Logging,
     body: impl AsyncFnOnce(&mut Member, LeaderElector, ApiOptions) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
     let log = Log::start(logging)?;
     crate::block_on(async {
-        let (mut member, elector, api) = Member::assemble(flags, group, pods).await?;
+        let (mut member, elector, api) = Member::assemble(flags, group, agent).await?;
         let outcome = body(&mut member, elector, log.offer_to(api.about(about()))).await;
         member.guard.shut_down().await;
         outcome
@@ -133,11 +145,13 @@ impl Member {
     async fn assemble(
         flags: &cli::Member,
         group: &Group,
-        pods: Option<PodOptions>,
+        agent: Option<&cli::Agent>,
     ) -> Result<(Self, LeaderElector, ApiOptions), Failure> {
         // First, since as PID 1 a signal that has no handler is lost.
         let signals = Signals::listen()?;
-        let store = Store::choose(&flags.store, group, pods.is_some(), || flags.state_dir.root())?;
+        let store = Store::choose(&flags.store, group, agent.is_some() || flags.label_pod, || {
+            flags.state_dir.root()
+        })?;
         let id = flags.id.clone().unwrap_or_else(host_name);
         let elector = LeaderElector::new(store.open().await.map_err(Failure::usage)?, id)
             .lease_duration(flags.lease_duration);
@@ -148,15 +162,54 @@ impl Member {
             .secrets_fallback(flags.state_dir.root().unwrap_or(std::env::temp_dir()));
         let keepers =
             Keepers::new(guard.clone(), KEEPER_ARGUMENTS, group.clone(), store.fingerprint());
-        let pods = store.cluster().runner(pods.unwrap_or_default());
+        let site = agent.into_iter().fold(store.cluster().site(), |site, agent| {
+            agent
+                .objects
+                .site(site, group)
+                .stop_on_handover(agent.on_handover == cli::OnHandover::Stop)
+        });
+        let pods = KubeRunner::new(site.clone());
         let processes = types::processes(exec, &keepers, pods.clone())
             .default_grace(flags.grace.get())
             .default_cool_down(flags.lease_duration);
         Ok((
-            Self { signals, shutdown: CancellationToken::new(), guard, processes, keepers, pods },
+            Self {
+                signals,
+                shutdown: CancellationToken::new(),
+                guard,
+                processes,
+                keepers,
+                site,
+                pods,
+            },
             elector,
             api,
         ))
+    }
+
+    /// With a `command`, the Pod is labelled only while that is ready.
+    async fn label_pod(
+        &self,
+        agent: Agent,
+        flags: &cli::Member,
+        group: &Group,
+        command: Option<Arc<dyn Workload>>,
+    ) -> Result<Agent, Failure> {
+        if !flags.label_pod {
+            return Ok(agent);
+        }
+        let pod = about().pod.ok_or_else(|| {
+            Failure::usage(
+                "--label-pod is for a member that runs in a Pod; remove it, or set POD_NAME",
+            )
+        })?;
+        let client = self.site.client().await.map_err(Failure::usage)?;
+        Ok(agent.custodian(LeaderLabel::new(
+            client,
+            &pod,
+            group,
+            command.map(|command| command.watch()),
+        )))
     }
 
     async fn serve(

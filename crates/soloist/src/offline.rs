@@ -3,20 +3,62 @@
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use serde_json::{Value, json};
+use soloist_manager::Manager;
 use soloist_manifest::CrontabOptions;
 
-use crate::cli::{Cli, Import, ImportFormat, Validate};
+use crate::cli::{Cli, Format, Import, ImportFormat, Render, Validate};
 use crate::failure::Failure;
 use crate::output::{note, print};
-use crate::types::offline_catalog;
+use crate::types::{catalog, offline_catalog, offline_processes, offline_site};
 
 pub(crate) fn validate(flags: &Validate) -> Result<ExitCode, Failure> {
     let configs = soloist_manifest::load(&flags.files, &offline_catalog())?;
     match configs.len() {
-        _ if flags.format.json => print(format!("{:#}\n", serde_json::json!(configs))),
+        _ if flags.format.json => print(format!("{:#}\n", json!(configs))),
         1 => print("ok: 1 workload\n"),
         count => print(format!("ok: {count} workloads\n")),
     }
+}
+
+pub(crate) fn render(flags: &Render) -> Result<ExitCode, Failure> {
+    let site = flags.objects.site(offline_site(), &flags.group);
+    let processes = offline_processes(&site).default_grace(flags.grace.get());
+    let manager = Manager::new(catalog(processes, &flags.objects.workloads(&site, flags.grace)));
+    let configs = soloist_manifest::load(&flags.files, manager.catalog())?;
+    let mut objects = crate::block_on(async {
+        manager.apply(&soloist_manager::Source::Files, &configs).map_err(Failure::usage)?;
+        let mut objects = Vec::new();
+        for workload in configs.iter().filter_map(|config| manager.workload(&config.name)) {
+            objects.extend(workload.objects().await.map_err(Failure::usage)?);
+        }
+        Ok(objects)
+    })?;
+    if objects.is_empty() {
+        note("none of these workloads runs on Kubernetes");
+    }
+    for object in objects.iter_mut().filter(|object| object["metadata"]["namespace"].is_null()) {
+        flags
+            .namespace
+            .iter()
+            .for_each(|namespace| object["metadata"]["namespace"] = json!(namespace));
+    }
+    print_objects(&objects, flags.format)
+}
+
+pub(crate) fn crds(format: Format) -> Result<ExitCode, Failure> {
+    print_objects(&soloist_crd::definitions(&offline_catalog()), format)
+}
+
+/// In either form that kubectl takes.
+fn print_objects(objects: &[Value], format: Format) -> Result<ExitCode, Failure> {
+    if format.json {
+        return print(format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects})
+        ));
+    }
+    print(serde_saphyr::to_string_multiple(objects).map_err(Failure::other)?)
 }
 
 pub(crate) fn schema() -> Result<ExitCode, Failure> {

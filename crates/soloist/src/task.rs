@@ -15,7 +15,7 @@ use soloist_process::{Errand, Finish, Job, Outcome};
 use soloist_runner::{Resource, Secrets, Stdio};
 use soloist_runner_container::Keepers;
 use soloist_runner_exec::ExecRunner;
-use soloist_runner_kube::PodOptions;
+use soloist_runner_kube::KubeRunner;
 use soloist_workload::{Halt, Parts, Period, WorkloadConfig};
 
 use self::console::Console;
@@ -181,7 +181,7 @@ fn job(
     let processes = types::processes(
         ExecRunner::new(guard.clone()),
         &keepers,
-        flags.cluster.runner(PodOptions::default()),
+        KubeRunner::new(flags.cluster.site()),
     );
     let mut parts = Parts::of(&config.config);
     let job = Job::read(&mut parts, config, &processes.stdio(Stdio::Forwarded(console)).tasks());

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use soloist_cron::CronFactory;
+use soloist_kube_fence::Site;
+use soloist_kube_workloads::KubeWorkloads;
 use soloist_process::ProcessFactory;
 use soloist_runner::{Error, Habitat, Registry, RunnerSource};
 use soloist_runner_container::{ContainerRunner, Engine, Keepers};
@@ -35,20 +37,28 @@ fn with_runners([exec, docker, podman, pods]: [RunnerSource; 4]) -> ProcessFacto
     ProcessFactory::new(Arc::new(runners))
 }
 
-pub(crate) fn catalog(processes: ProcessFactory) -> Catalog {
+pub(crate) fn catalog(processes: ProcessFactory, objects: &KubeWorkloads) -> Catalog {
     let mut catalog = Catalog::new();
+    objects.register(&mut catalog);
     catalog.register(CronFactory::new(processes.tasks()));
     catalog.register(processes.tasks());
     catalog.register(processes);
     catalog
 }
 
-/// The same types and schemes as an agent has, for commands that run nothing.
+const RUNS_NOTHING: &str = "this command runs nothing";
+
+pub(crate) fn offline_site() -> Site {
+    Site::new(|| async { Err(RUNS_NOTHING.to_owned()) })
+}
+
+/// The same schemes as an agent has, for commands that run nothing.
+pub(crate) fn offline_processes(site: &Site) -> ProcessFactory {
+    let none = || RunnerSource::lazy(|_| async { Err(Error::Unavailable(RUNS_NOTHING.into())) });
+    with_runners([none(), none(), none(), KubeRunner::new(site.clone()).into()])
+}
+
 pub(crate) fn offline_catalog() -> Catalog {
-    let none = |()| {
-        RunnerSource::lazy(|_| async {
-            Err(Error::Unavailable("this command runs nothing".into()))
-        })
-    };
-    catalog(with_runners([(); 4].map(none)))
+    let site = offline_site();
+    catalog(offline_processes(&site), &KubeWorkloads::new(site))
 }

@@ -39,7 +39,8 @@ impl Catalog {
         let mut validated = Vec::new();
         for (index, config) in configs.iter().enumerate() {
             // A name goes into paths and keys, as a group's does.
-            if let Err(error) = Group::new(&config.name) {
+            let mut parts = config.name.splitn(if config.is_namespaced { 2 } else { 1 }, '/');
+            if let Some(error) = parts.find_map(|part| Group::new(part).err()) {
                 problems.push((index, Problem::at(&["name"], error)));
             } else if !names.insert(&config.name) {
                 let message =
@@ -63,7 +64,10 @@ impl Catalog {
             )]);
         };
         match factory.validate(config) {
-            Ok(fields) => Ok(WorkloadConfig::new(factory.workload_type(), &config.name, fields)),
+            Ok(fields) => Ok(WorkloadConfig {
+                is_namespaced: config.is_namespaced,
+                ..WorkloadConfig::new(factory.workload_type(), &config.name, fields)
+            }),
             Err(problems) => {
                 Err(problems.into_iter().map(|problem| problem.under("config")).collect())
             }

@@ -19,9 +19,11 @@
 
 mod catalog;
 mod config;
+mod custody;
 mod decode;
 mod dependencies;
 mod fields;
+mod output;
 mod parts;
 mod period;
 mod problem;
@@ -32,10 +34,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use catalog::Catalog;
-pub use config::WorkloadConfig;
+pub use config::{WorkloadConfig, namespace_of};
+pub use custody::{Custodian, Wanted};
 pub use decode::decode;
 pub use dependencies::dependency_cycles;
 pub use fields::{Command, Variables};
+pub use output::{Output, OutputRequest};
 pub use parts::Parts;
 pub use period::{InvalidPeriod, Period};
 pub use problem::{Problem, suggest};
@@ -65,6 +69,26 @@ pub trait Workload: Send + Sync {
         self.stop().await
     }
 
+    /// Stops it for good, and removes what a stop keeps for the next start.
+    async fn remove(&self) -> Result<(), Error> {
+        self.stop().await
+    }
+
+    /// Whether its next version takes it over where it stands. Then it is detached, and not removed.
+    fn is_adopted_by(&self, _next: &WorkloadConfig) -> bool {
+        false
+    }
+
+    /// What it has printed, if that is kept where it runs and not by the agent.
+    fn output(&self, _request: OutputRequest) -> Option<Output> {
+        None
+    }
+
+    /// The Kubernetes objects that it would create.
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        Ok(Vec::new())
+    }
+
     /// Starts a run now, besides those that it would make by itself, and says what it has done.
     async fn trigger(&self) -> Result<String, Error> {
         Err(Error::untriggerable())
@@ -77,17 +101,6 @@ pub trait Workload: Send + Sync {
     fn status(&self) -> WorkloadStatus {
         self.watch().borrow().clone()
     }
-}
-
-/// Looks after what outlives terms, such as Pods.
-#[async_trait]
-pub trait Custodian: Send + Sync {
-    /// Removes what earlier terms have left and `wanted` does not account for. No workload starts
-    /// until this has succeeded, as it may be one of those under another name. It is tried again.
-    async fn take_over(&self, term: &Term, wanted: &[WorkloadConfig]) -> Result<(), Error>;
-
-    /// Called when the term has ended and its workloads have been stopped or detached.
-    async fn hand_over(&self, term: &Term);
 }
 
 /// One type of workload.

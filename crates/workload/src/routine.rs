@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
+use serde_json::Value;
 use soloist_lease::Term;
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Phase, Workload, WorkloadConfig, WorkloadStatus};
+use crate::{Error, Output, OutputRequest, Phase, Workload, WorkloadConfig, WorkloadStatus};
 
 /// Tells work when to end, and whether what a successor can adopt may be left running.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +25,7 @@ impl Halt {
         &self.asked
     }
 
-    /// Whether the term has ended, and the workload is still wanted.
+    /// Whether the workload is still wanted, by the next term or as its own next version.
     pub fn detaches(&self) -> bool {
         self.detaches.load(Ordering::SeqCst)
     }
@@ -49,6 +50,26 @@ pub trait Routine: Send + Sync + 'static {
 
     /// Ends what earlier terms have left running. Called at each stop, even if it was never started.
     async fn clear(&self) -> Result<(), Error>;
+
+    /// Removes what [`Self::clear`] keeps for the next start. Called after it, when none will come.
+    async fn remove(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// As [`Workload::is_adopted_by`].
+    fn is_adopted_by(&self, _next: &WorkloadConfig) -> bool {
+        false
+    }
+
+    /// As [`Workload::output`].
+    fn output(&self, _request: OutputRequest) -> Option<Output> {
+        None
+    }
+
+    /// As [`Workload::objects`].
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        Ok(Vec::new())
+    }
 
     /// As [`Workload::trigger`].
     async fn trigger(&self) -> Result<String, Error> {
@@ -139,6 +160,23 @@ impl Workload for Supervised {
 
     async fn detach(&self) -> Result<(), Error> {
         self.end(true).await
+    }
+
+    async fn remove(&self) -> Result<(), Error> {
+        self.end(false).await?;
+        self.routine.remove().await
+    }
+
+    fn is_adopted_by(&self, next: &WorkloadConfig) -> bool {
+        self.routine.is_adopted_by(next)
+    }
+
+    fn output(&self, request: OutputRequest) -> Option<Output> {
+        self.routine.output(request)
+    }
+
+    async fn objects(&self) -> Result<Vec<Value>, Error> {
+        self.routine.objects().await
     }
 
     async fn trigger(&self) -> Result<String, Error> {

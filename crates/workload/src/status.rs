@@ -65,6 +65,27 @@ impl Default for WorkloadStatus {
 }
 
 impl WorkloadStatus {
+    /// Why it is not simply running, for people.
+    pub fn explanation(&self) -> Option<String> {
+        let last_error = self.last_error.as_deref();
+        Some(match (self.phase, self.details.get("waitingFor")) {
+            (_, Some(dependency)) => format!("waiting for {dependency} to be ready"),
+            _ if self.reason.is_some() => return self.reason.clone(),
+            (Phase::Scheduled, _) if !self.healthy => {
+                format!("the last run failed: {}", last_error.unwrap_or_default())
+            }
+            (Phase::Running, _) if !self.healthy => {
+                last_error.unwrap_or("not ready yet").to_owned()
+            }
+            (Phase::Backoff, _) => {
+                format!("{}; it will be restarted", last_error.unwrap_or("it has exited"))
+            }
+            (Phase::Failed, _) => last_error.unwrap_or("it has failed").to_owned(),
+            (Phase::Succeeded, _) => "it has finished".to_owned(),
+            _ => return None,
+        })
+    }
+
     /// Moves to `phase`. A running workload is not healthy until it says so.
     pub fn enter(&mut self, phase: Phase) {
         if self.phase != phase {

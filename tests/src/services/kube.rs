@@ -32,7 +32,7 @@ pub(super) fn start(service: &Service) -> Vec<Daemon> {
     // conda-forge's etcd is too old for the watch cache.
     let api = format!(
         "--etcd-servers {clients} --watch-cache=false --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {} \
-         --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/24 --tls-cert-file server.crt \
+         --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/20 --tls-cert-file server.crt \
          --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
          --service-account-issuer https://kubernetes.default.svc --service-account-key-file client.crt \
          --service-account-signing-key-file client.key",

@@ -11,6 +11,7 @@ mod operate;
 mod output;
 mod process;
 mod reload;
+mod resources;
 mod run;
 mod runners;
 mod stores;

@@ -1,6 +1,7 @@
 //! What must hold on every runner, and then what is particular to containers and to Pods.
 
 mod containers;
+mod in_cluster;
 mod in_pods;
 mod registry;
 

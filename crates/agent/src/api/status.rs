@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use soloist_lease::{BootTime, Records};
 use soloist_transport::{message, to_struct, v1};
-use soloist_workload::{Phase, WorkloadStatus};
 use tonic::{Request, Status};
 
 use super::Api;
@@ -59,6 +58,7 @@ async fn leaders_view(state: &State) -> v1::GroupStatus {
         false => Some("it is handing over".to_owned()),
     });
     let holdup = holdup.map(|holdup| format!("the leader has not started it, as {holdup}"));
+    status.warnings.extend(state.sight.borrow().warnings.iter().cloned());
     let stopped = state.manager.kept_stopped();
     let names = state.manager.workloads().into_iter().map(|workload| workload.name().to_owned());
     status.workloads =
@@ -154,29 +154,11 @@ pub(super) fn workload(
         reason: if stopped_by_operator {
             Some(STOPPED_BY_OPERATOR.to_owned())
         } else {
-            reason(&status)
+            status.explanation()
         },
         last_error: status.last_error,
         last_transition: Some(status.last_transition.into()),
         stopped_by_operator,
         details: to_struct(status.details),
     }))
-}
-
-fn reason(status: &WorkloadStatus) -> Option<String> {
-    let last_error = status.last_error.as_deref();
-    Some(match (status.phase, status.details.get("waitingFor")) {
-        (_, Some(dependency)) => format!("waiting for {dependency} to be ready"),
-        _ if status.reason.is_some() => return status.reason.clone(),
-        (Phase::Scheduled, _) if !status.healthy => {
-            format!("the last run failed: {}", last_error.unwrap_or_default())
-        }
-        (Phase::Running, _) if !status.healthy => last_error.unwrap_or("not ready yet").to_owned(),
-        (Phase::Backoff, _) => {
-            format!("{}; it will be restarted", last_error.unwrap_or("it has exited"))
-        }
-        (Phase::Failed, _) => last_error.unwrap_or("it has failed").to_owned(),
-        (Phase::Succeeded, _) => "it has finished".to_owned(),
-        _ => return None,
-    })
 }

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use soloist_lease::Token;
 use soloist_logs::{Logs, Position, Reader, Start};
 use soloist_transport::{Retry, message, v1};
+use soloist_workload::{Output, OutputRequest};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_blocking;
 use tonic::codegen::BoxStream;
@@ -86,10 +87,16 @@ impl Api {
         request: v1::GetLogsRequest,
     ) -> Reply<BoxStream<v1::LogChunk>> {
         let v1::GetLogsRequest { name, follow, tail, cursor, .. } = request;
-        if self.state.manager.workload(&name).is_none() {
-            return Err(no_such_workload(&self.state, &name));
-        }
+        let workload = self.state.manager.workload(&name);
+        let workload = workload.ok_or_else(|| no_such_workload(&self.state, &name))?;
         let follower = self.follower(follow)?;
+        let mut wanted = OutputRequest::default();
+        wanted.after = humantime::parse_rfc3339(&cursor).ok();
+        (wanted.follows, wanted.tail) =
+            (follow, tail.filter(|_| wanted.after.is_none()).map(Into::into));
+        if let Some(output) = workload.output(wanted) {
+            return Ok(Response::new(relay(follower, output, cursor)));
+        }
         let term = follower.term.unwrap_or_default().to_string();
         let start = match cursor.split_once('@') {
             Some((position, of_term)) if of_term == term => {
@@ -115,6 +122,29 @@ impl Api {
             });
         Ok(Response::new(stream::iter([first]).chain(chunks).boxed()))
     }
+}
+
+/// For output that is kept where the workload runs. Its cursor is a time, which outlasts a term.
+fn relay(follower: Follower, output: Output, cursor: String) -> BoxStream<v1::LogChunk> {
+    let first = Ok(message!(LogChunk { cursor }));
+    let chunks = stream::try_unfold((follower, output), |(mut follower, mut output)| async move {
+        let mut next = None;
+        while next.is_none() {
+            let read = async { next = Some(output.next().await) };
+            if !follower.follows {
+                read.await;
+            } else if let Err(last) = follower.wait(read).await {
+                return last.transpose();
+            }
+        }
+        let next = next.flatten().transpose();
+        let lines = next.map_err(|error| Status::failed_precondition(error.to_string()))?;
+        Ok(lines.map(|(time, data)| {
+            let cursor = humantime::format_rfc3339_nanos(time).to_string();
+            (message!(LogChunk { data, cursor }), (follower, output))
+        }))
+    });
+    stream::iter([first]).chain(chunks).boxed()
 }
 
 fn chunk(follower: &Follower, reader: &Reader, data: Vec<u8>) -> v1::LogChunk {

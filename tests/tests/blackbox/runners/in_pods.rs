@@ -1,15 +1,17 @@
 //! Pods, on a real kubelet.
 
+mod objects;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
-use soloist_kube_fence::{Error, Fence};
+use soloist_kube_fence::{Error, Fence, Site};
 use soloist_lease::{BootTime, Deadline, Group, MemoryStore, TermControl, Token};
 use soloist_lease_kube::KubeOptions;
 use soloist_runner::{RunSpec, conformance};
-use soloist_runner_kube::{KubeRunner, PodOptions};
+use soloist_runner_kube::KubeRunner;
 use soloist_tests::{IMAGE, Place, Service, Signal, Store, wait_until};
 
 use super::Stage;
@@ -42,7 +44,7 @@ fn conforms() {
             let options = options.clone();
             async move { Ok(options.client().await.unwrap()) }
         };
-        KubeRunner::new(connect, PodOptions::default())
+        KubeRunner::new(Site::new(connect))
     });
     let (resource, spec) =
         (stage.ground.resource().parse().unwrap(), RunSpec::new(stage.scene.group(), [""; 0]));

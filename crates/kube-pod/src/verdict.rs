@@ -1,9 +1,12 @@
 //! What a Pod's status means for its run.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+use kube::api::ListParams;
+use kube::{Api, Client};
+use soloist_kube_fence::call;
 use soloist_runner::RunEnd;
 
-use crate::pod::MAIN;
+use crate::MAIN;
 
 /// The reasons for waiting that a kubelet would go on with for ever, in plain words.
 const HOPELESS: [(&str, &str); 7] = [
@@ -15,27 +18,49 @@ const HOPELESS: [(&str, &str); 7] = [
     ("CreateContainerError", "its container cannot be made"),
     ("RunContainerError", "its container cannot be started"),
 ];
-pub(crate) const STARTING: &str = "its Pod is starting";
+/// Why a Pod is pending, when its status says no more.
+pub const STARTING: &str = "its Pod is starting";
 
-pub(crate) enum Verdict {
+/// How a Pod's main container is doing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// It has not started, for this reason.
     Pending(String),
     /// It will not start, but must be deleted for that to be sure.
     Hopeless(RunEnd),
+    /// It runs.
     Running {
+        /// Whether it passes its readiness probe.
         is_ready: bool,
     },
+    /// It has ended, and starts again only if the Pod restarts its containers.
     Ended(RunEnd),
 }
 
+impl From<&Pod> for Verdict {
+    fn from(pod: &Pod) -> Self {
+        of(pod)
+    }
+}
+
+/// What Kubernetes last said of the object with this UID. A slow pull, a volume that cannot be
+/// mounted and a Pod that cannot be created show only there.
+pub async fn latest_event(client: Client, namespace: &str, uid: &str) -> Option<String> {
+    let own = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
+    let events = call(Api::<Event>::namespaced(client, namespace).list(&own)).await.ok()?;
+    let latest = events.into_iter().max_by_key(|event| event.last_timestamp.clone())?;
+    Some(format!("{:.600}", latest.message?))
+}
+
 /// Whether it is being deleted, evicted or shut down with its node.
-pub(crate) fn is_going(pod: &Pod) -> bool {
+pub fn is_going(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     pod.metadata.deletion_timestamp.is_some()
         || conditions
             .any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True")
 }
 
-pub(crate) fn of(pod: &Pod) -> Verdict {
+fn of(pod: &Pod) -> Verdict {
     let status = pod.status.clone().unwrap_or_default();
     let containers: Vec<ContainerStatus> = status
         .init_container_statuses
@@ -48,7 +73,12 @@ pub(crate) fn of(pod: &Pod) -> Verdict {
     let pods_own = status.reason.map(|reason| {
         format!("its Pod has failed ({reason}): {}", status.message.unwrap_or_default())
     });
-    if let Some(end) = state.terminated {
+    let is_backing_off = state
+        .waiting
+        .and_then(|waiting| waiting.reason)
+        .is_some_and(|reason| reason == "CrashLoopBackOff");
+    let earlier = || main.filter(|_| is_backing_off)?.last_state.clone()?.terminated;
+    if let Some(end) = state.terminated.or_else(earlier) {
         let message = end.message.unwrap_or_default();
         return Verdict::Ended(match (end.reason.as_deref(), pods_own) {
             (Some("StartError"), _) => RunEnd::new(

@@ -1,0 +1,35 @@
+image:
+  # Where you have pushed or loaded the image of `cargo xtask dist`. Pods with standbys pull it too.
+  repository: localhost/soloist
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# How many agents compete for the lease.
+replicas: 2
+# The group, and the name of its Lease. It runs the resources whose label soloist.dev/group is this.
+group: default
+leaseDuration: 15s
+
+# Whether to run custom resources.
+watchCrds: true
+# Where workloads may run, and their resources are read. The release's namespace by default.
+# Each must exist, and gets a Role and two service accounts.
+watchNamespaces: []
+# The service accounts that a custom resource may name, each as NAME or NAMESPACE/NAME.
+allowServiceAccounts: []
+
+# A manifest's workloads, to run besides the custom resources.
+workloads: []
+
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

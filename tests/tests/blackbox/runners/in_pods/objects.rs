@@ -1,0 +1,238 @@
+//! Services and stateful sets, under an agent on the host.
+
+use serde_json::{Value, json};
+use soloist_tests::{IMAGE, Place, Signal, volume, wait_long};
+
+use super::{Stage, until_phase};
+use crate::{manifest, processes};
+
+impl Stage {
+    /// The fields of a `service` or `persistent` that works in the scene.
+    fn served(&self, fields: Value) -> Value {
+        let mut config = self.config(fields);
+        config.as_object_mut().unwrap().remove("resource");
+        config["image"] = IMAGE.into();
+        config
+    }
+
+    /// A field of the object of this kind that the workload `w` has.
+    fn field(&self, kind: &str, path: &str) -> String {
+        self.ground
+            .try_admin(&format!("get {kind} {}-w --output jsonpath={{{path}}}", self.scene.group()))
+            .unwrap_or_default()
+    }
+
+    fn until_reason(&self, reason: &str) {
+        self.scene.until("status", |status| {
+            status["workloads"][0]["reason"].to_string().contains(reason)
+        });
+    }
+
+    fn until_healthy(&self, leader: &str) {
+        self.scene.until("status", |status| {
+            status["leader"] == leader && status["workloads"][0]["healthy"] == true
+        });
+    }
+
+    /// Besides Pods that have ended.
+    fn kinds_left(&self) -> Vec<String> {
+        let all = self.ground.admin(&format!(
+            "get all,persistentvolumeclaims --selector soloist.dev/group={} --output json",
+            self.scene.group()
+        ));
+        let all: Value = serde_json::from_str(&all).unwrap();
+        let is_over = |object: &&Value| {
+            object["status"]["phase"] == "Failed" || object["status"]["phase"] == "Succeeded"
+        };
+        let left = all["items"].as_array().unwrap().iter().filter(|object| !is_over(object));
+        left.map(|object| object["kind"].as_str().unwrap().to_lowercase()).collect()
+    }
+}
+
+fn service(stage: &Stage, version: u32) -> String {
+    let command = "echo version $VERSION of $SOLOIST_WORKLOAD; exec ./witness . drain=1500";
+    let labels = json!({format!("since-{version}"): "yes"});
+    manifest(
+        "service",
+        json!({"w": stage.served(json!({"command": command, "env": {"VERSION": version}, "ports": ["80:8080"], "labels": labels}))}),
+    )
+}
+
+#[test]
+#[ignore = "needs a cluster; run `cargo xtask test`"]
+fn a_service_is_steered_updated_and_repaired_and_keeps_its_address() {
+    let stage = Stage::new(Place::Pods);
+    let (scene, name) = (&stage.scene, format!("{}-w", stage.scene.group()));
+    scene.write("soloist.yaml", service(&stage, 1));
+    let _leader = scene.agent("a", "");
+    stage.until_healthy("a");
+    let address = stage.field("service", ".spec.clusterIP");
+    assert_eq!(stage.field("service", ".spec.ports[*]['port','targetPort']"), "80 8080");
+    assert_eq!(scene.ok("logs w"), "version 1 of w\n");
+    let _follower = scene.start("logs", &mut scene.soloist("logs", "logs w --follow"));
+    scene.lines("logs.out", 1);
+
+    scene.ok("stop w");
+    assert_eq!(stage.kinds_left(), ["service"]);
+    scene.ok("start w");
+    scene.nth_start(2);
+    scene.lines("logs.out", 2);
+    stage.ground.admin(&format!("label service {name} others=label"));
+    scene.write("soloist.yaml", service(&stage, 2));
+    scene.nth_start(3);
+    assert_eq!(
+        scene.lines("logs.out", 3),
+        [1, 1, 2].map(|version| format!("version {version} of w"))
+    );
+    let labels = stage.field("service", ".metadata.labels");
+    assert!(
+        labels.contains("others") && labels.contains("since-2") && !labels.contains("since-1"),
+        "{labels}"
+    );
+    assert_eq!(stage.field("service", ".spec.clusterIP"), address);
+
+    for (edit, kind, path, restored) in [
+        (
+            r#"patch deployment NAME --patch {"spec":{"paused":true,"minReadySeconds":9}}"#,
+            "deployment",
+            ".spec.minReadySeconds",
+            "",
+        ),
+        (
+            r#"patch service NAME --patch {"spec":{"selector":{"a":"b"}}}"#,
+            "service",
+            ".spec.selector.a",
+            "",
+        ),
+        ("delete service NAME", "service", ".spec.ports[0].port", "80"),
+    ] {
+        stage.ground.admin(&edit.replace("NAME", &name));
+        wait_long(edit, || stage.field(kind, path) == restored);
+    }
+    assert_eq!(scene.starts().len(), 3);
+    // Its Pod drains meanwhile, and the new one must wait for that.
+    stage.ground.admin(&format!("delete deployment {name} --wait=false"));
+    scene.nth_start(4);
+
+    scene.write("soloist.yaml", "workloads: []");
+    wait_long("its objects to go", || stage.kinds_left().is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster; run `cargo xtask test`"]
+fn no_failover_restarts_a_service_and_a_deposed_leader_changes_nothing() {
+    let stage = Stage::new(Place::Pods);
+    let scene = &stage.scene;
+    let agent = |id: &str| {
+        scene.write(&format!("{id}.yaml"), service(&stage, 1));
+        scene.start(id, &mut scene.soloist(id, &format!("agent -f {id}.yaml --lease-duration 5s")))
+    };
+    let mut leader = agent("0");
+    let copy = scene.nth_start(1);
+    for (id, signal) in [("1", Signal::SIGTERM), ("2", Signal::SIGKILL), ("3", Signal::SIGSTOP)] {
+        let standby = agent(id);
+        standby.until_logged("standing by");
+        leader.signal(signal);
+        standby.until_logged("adopted its Deployment");
+        if signal == Signal::SIGSTOP {
+            wait_long("its stamp", || {
+                stage.field("deployment", r".metadata.annotations.soloist\.dev/token")
+                    == standby
+                        .log()
+                        .split("token=")
+                        .nth(1)
+                        .unwrap()
+                        .split_whitespace()
+                        .next()
+                        .unwrap()
+            });
+            scene.write("2.yaml", "workloads: []");
+            leader.thaw();
+            leader.until_logged("reloaded");
+            leader.stop();
+        }
+        stage.until_healthy(id);
+        leader = standby;
+    }
+    assert_eq!(scene.sightings(), [copy]);
+
+    // A new name and type, while nobody leads.
+    leader.stop();
+    scene.write("soloist.yaml", processes(json!({"renamed": {"command": "./witness ."}})));
+    let _leader = scene.agent("next", "");
+    scene.nth_start(2);
+    assert_eq!(stage.kinds_left(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a cluster; run `cargo xtask test`"]
+fn data_survives_a_restart_an_update_and_removal_and_nothing_is_forced_or_taken_over() {
+    let stage = Stage::new(Place::Pods);
+    let (scene, ground, name) = (&stage.scene, &stage.ground, format!("{}-w", stage.scene.group()));
+    scene.write("disk/starts", "");
+    scene.write(
+        "volume.json",
+        volume("default", &format!("data-{name}-0"), &scene.path("disk")).to_string(),
+    );
+    ground.admin(&format!("apply --filename {}", scene.path("volume.json").display()));
+    let write = |version: u32, size: &str| {
+        let volumes = json!([{"name": "data", "mountPath": "/data", "size": size}]);
+        let config = json!({"image": IMAGE, "command": format!("echo {version} >> /data/starts; exec sleep 600"), "volumes": volumes});
+        scene.write("soloist.yaml", manifest("persistent", json!({"w": config})));
+    };
+
+    ground.admin(&format!("create service clusterip {name} --tcp 5"));
+    write(1, "1Gi");
+    let mut leader = scene.agent("a", "--on-handover stop");
+    stage.until_reason("was not made for this workload");
+    scene.ok("restart w");
+    assert_eq!(
+        (stage.field("service", ".spec.ports[0].port").as_str(), stage.kinds_left().len()),
+        ("5", 0)
+    );
+    ground.admin(&format!("delete service {name}"));
+    stage.until_healthy("a");
+    scene.lines("disk/starts", 1);
+
+    write(2, "1Gi");
+    scene.lines("disk/starts", 2);
+    write(3, "2Gi");
+    stage.until_reason("the volumes of a StatefulSet cannot change");
+    until_phase(&stage, "a", "failed");
+    assert_eq!(stage.field("statefulset", ".status.replicas"), "1");
+    scene.ok("restart w");
+    stage.until_reason("keeps its earlier `size`");
+
+    scene.write("soloist.yaml", "workloads: []");
+    wait_long("all but the claim to go", || stage.kinds_left() == ["persistentvolumeclaim"]);
+    write(4, "1Gi");
+    assert_eq!(scene.lines("disk/starts", 4), ["1", "2", "3", "4"]);
+    leader.stop();
+    assert_eq!(stage.kinds_left(), ["persistentvolumeclaim"]);
+}
+
+#[test]
+#[ignore = "needs a cluster; run `cargo xtask test`"]
+fn a_service_that_cannot_run_says_why() {
+    let stage = Stage::new(Place::Pods);
+    let cases = [
+        (json!({"image": "localhost/missing", "pullPolicy": "never"}), "does not have the image"),
+        (
+            json!({"image": IMAGE, "serviceAccount": "missing"}),
+            "serviceaccount \\\"missing\\\" not found",
+        ),
+        (json!({"image": IMAGE, "command": "exit 7"}), "exited with code 7"),
+        (json!({"image": IMAGE, "namespace": "missing"}), "Kubernetes says"),
+    ];
+    let configs =
+        cases.iter().enumerate().map(|(index, (config, _))| (format!("s{index}"), config.clone()));
+    stage.scene.write("soloist.yaml", manifest("service", configs.collect()));
+    let mut leader = stage.scene.agent("a", "--on-handover stop");
+    for (index, (_, reason)) in cases.iter().enumerate() {
+        stage.scene.until("status", |status| {
+            status["workloads"][index]["reason"].to_string().contains(reason)
+        });
+    }
+    leader.stop();
+    assert_eq!(stage.kinds_left(), [""; 0]);
+}

@@ -1,0 +1,51 @@
+//! What a release ships: a static binary, and an image that needs no registry.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::{Context, Result};
+
+use crate::shell::{cargo, command, root, run};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// As in deploy/Dockerfile.
+const IMAGE_CONFIG: &str =
+    r#"{"Env":["PATH=/usr/local/bin"],"User":"65532:65532","Entrypoint":["soloist"]}"#;
+const AUTHORITIES: &str = "etc/ssl/certs/ca-certificates.crt";
+
+pub(crate) fn build() -> Result<()> {
+    let architecture = std::env::consts::ARCH;
+    // With a named target, the flag does not reach build scripts and macros, which cannot be static.
+    let target = format!("{architecture}-unknown-linux-gnu");
+    run(cargo(&format!(
+        "build --release --locked --package soloist --target-dir target --target {target}"
+    ))
+    .env("RUSTFLAGS", "-C target-feature=+crt-static"))?;
+
+    let (dist, image) = (root().join("target/dist"), root().join("target/dist/root"));
+    if dist.exists() {
+        fs::remove_dir_all(&dist)?;
+    }
+    for folder in ["usr/local/bin", "etc/ssl/certs", "tmp"] {
+        fs::create_dir_all(image.join(folder))?;
+    }
+    run(&mut command("chmod -R 755 target/dist/root"))?;
+    fs::set_permissions(image.join("tmp"), Permissions::from_mode(0o1777))?;
+    run(&mut command(&format!(
+        "install -m 755 target/{target}/release/soloist target/dist/root/usr/local/bin"
+    )))?;
+    fs::copy(format!("/{AUTHORITIES}"), image.join(AUTHORITIES))
+        .context("the image takes this machine's CA certificates (Debian: ca-certificates)")?;
+
+    let name = format!("target/dist/soloist-{VERSION}-{architecture}");
+    run(command(&format!(
+        "deploy/pack-image.sh target/dist/root {name}-image.tar localhost/soloist:{VERSION}"
+    ))
+    .arg(IMAGE_CONFIG))?;
+    let contents = "LICENSE README.md deploy docs examples/hello.yaml examples/shop.yaml examples/kubernetes -C target/dist/root/usr/local/bin soloist";
+    run(&mut command(&format!(
+        "tar --owner=0 --group=0 --transform s,^,soloist-{VERSION}/, -czf {name}-linux.tar.gz {contents}"
+    )))?;
+    println!("wrote {name}-linux.tar.gz and {name}-image.tar");
+    Ok(())
+}

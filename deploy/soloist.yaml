@@ -56,6 +56,14 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # A TrainJob's dialect and runtime.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [trainjobs.trainer.kubeflow.org]
+    verbs: [get]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes]
+    verbs: [get]
 ---
 # Source: soloist/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -106,15 +114,30 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [get, list, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainingruntimes]
+    verbs: [get]
   # The leases of a removed workload's standbys.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, delete]
   - apiGroups: [soloist.dev]
-    resources: [workloadcronjobs, workloadpersistents, workloadprocesses, workloadservices, workloadtasks]
+    resources: [workloadbatches, workloadcronjobs, workloadpersistents, workloadprocesses, workloadservices, workloadtasks]
     verbs: [list, watch]
   - apiGroups: [soloist.dev]
-    resources: [workloadcronjobs/status, workloadpersistents/status, workloadprocesses/status, workloadservices/status, workloadtasks/status]
+    resources: [workloadbatches/status, workloadcronjobs/status, workloadpersistents/status, workloadprocesses/status, workloadservices/status, workloadtasks/status]
     verbs: [update]
 ---
 # Source: soloist/templates/standbys.yaml

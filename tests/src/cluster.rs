@@ -89,7 +89,7 @@ impl Cluster {
                 .args([names, config]),
         )
         .unwrap();
-        let ground = Ground::cluster(nodes, work.path());
+        let ground = Ground::cluster(nodes, Some(work.path()));
         Self { scene: Scene::above(&ground), ground, nodes }
     }
 

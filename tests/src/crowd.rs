@@ -98,7 +98,7 @@ impl Crowd {
             [ready.matches("True").count(), events.lines().count()] == [self.count; 2]
         });
         // Each look lists the Events and every kind.
-        let own_lists = looks * 6;
+        let own_lists = looks * 7;
         self.service.calls().values().sum::<u64>() - self.before.values().sum::<u64>() - own_lists
     }
 

@@ -55,14 +55,14 @@ impl Ground {
     }
 
     /// A cluster for the caller alone, whose nodes also have the archives in `images`.
-    pub(crate) fn cluster(nodes: usize, images: &Path) -> Self {
+    pub fn cluster(nodes: usize, images: Option<&Path>) -> Self {
         let ground =
             Self { place: Place::Pods, podman: None, folder: tempfile::tempdir().unwrap() };
         output_of(
             script("up.sh")
                 .arg(ground.path("cluster"))
                 .arg(nodes.to_string())
-                .env("IMAGES", images),
+                .envs(images.map(|images| ("IMAGES", images))),
         )
         .unwrap();
         ground

@@ -9,7 +9,7 @@ use crate::shell::{cargo, command, conda_program, root, run};
 
 pub(crate) fn generate(only_check: bool) -> Result<()> {
     // As for the tests. With other features, most dependencies would be built a second time.
-    run(&mut cargo("test --workspace --locked --no-run --quiet"))?;
+    run(&mut cargo("test --workspace --all-features --locked --no-run --quiet"))?;
     let soloist = |argument: &str| -> Result<_> {
         let mut soloist = Command::new(std::env::current_exe()?.with_file_name("soloist"));
         soloist.arg(argument).env_clear();

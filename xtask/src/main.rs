@@ -67,7 +67,7 @@ fn main() -> Result<()> {
 
 fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("check --workspace --locked"))?;
+    run(&mut cargo("check --workspace --all-targets --all-features --locked"))?;
     run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- --deny warnings"))?;
     run(cargo("doc --workspace --no-deps --all-features --locked")
         .env("RUSTDOCFLAGS", "--deny warnings"))?;

@@ -76,7 +76,7 @@ pub(crate) fn test(filter: Option<&str>) -> Result<()> {
     let skipped: Vec<_> = SUITES.iter().filter(|suite| !(suite.is_possible)()).collect();
     let pass = |arguments: &str| {
         let mut test = cargo(&format!(
-            "test --workspace --locked --no-fail-fast {arguments} --include-ignored"
+            "test --workspace --all-features --locked --no-fail-fast {arguments} --include-ignored"
         ));
         for suite in &skipped {
             test.arg("--skip").arg(format!("{}::", suite.module));

@@ -67,7 +67,7 @@ fn spec(factory: &dyn WorkloadFactory) -> Value {
     if let Some(resource) = spec["properties"].get_mut("resource") {
         resource["description"] = "What to run, as k8s://IMAGE.".into();
     }
-    let required = ["image", "resource", "schedule"]
+    let required = ["image", "object", "resource", "schedule"]
         .into_iter()
         .filter(|key| spec["properties"].get(key).is_some());
     spec["required"] = required.collect();

@@ -1,5 +1,7 @@
 //! Whoever may create a custom resource must not gain the agent's rights by it.
 
+mod embedded;
+
 use serde_json::Value;
 use soloist_workload::{Catalog, Problem, WorkloadConfig};
 
@@ -7,6 +9,9 @@ use crate::resource::Resource;
 
 /// Annotations that would loosen a container's confinement.
 const LOOSENING: [&str; 3] = ["container.apparmor.", "seccomp.security.", "container.seccomp."];
+
+const ACCOUNT_REFUSAL: &str =
+    "is not among the agent's --allow-service-accounts; remove it, or have it added";
 
 #[derive(Clone, Default)]
 pub(crate) struct Limits {
@@ -55,8 +60,10 @@ impl Limits {
         };
         let is_a_pod = config["resource"]
             .as_str()
-            .map_or(config["image"].is_string(), |resource| resource.starts_with("k8s://"));
-        Problem::among([
+            .map_or(config["image"].is_string() || config["object"].is_object(), |resource| {
+                resource.starts_with("k8s://")
+            });
+        let mut problems = Problem::among([
             (!is_a_pod, "resource", "a custom resource runs only as Pods; write k8s://IMAGE"),
             (
                 config["namespace"].as_str().is_some_and(|named| named != namespace),
@@ -87,13 +94,15 @@ impl Limits {
             (
                 config["serviceAccount"].as_str().is_some_and(|account| !is_allowed(account)),
                 "serviceAccount",
-                "is not among the agent's --allow-service-accounts; remove it, or have it added",
+                ACCOUNT_REFUSAL,
             ),
             (
                 entry.depends_on().iter().any(|name| name.contains('/')),
                 "dependsOn",
                 "a custom resource depends only on those of its own namespace; write just their names",
             ),
-        ])
+        ]);
+        problems.extend(embedded::problems(&config["object"], &is_allowed));
+        problems
     }
 }

@@ -37,6 +37,9 @@ pub enum Error {
         "the group's Pods are in another cluster, whose kube-system has the UID {0}; have a member there lead, and hand over with --on-handover stop"
     )]
     Elsewhere(String),
+    /// The object cannot be made as it is asked for, for this reason.
+    #[error("{0}")]
+    Unfit(String),
     /// Something else has to happen first.
     #[error("waiting for {0}")]
     Waiting(String),

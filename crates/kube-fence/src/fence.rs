@@ -12,6 +12,20 @@ use crate::{Error, GROUP_LABEL, TOKEN_ANNOTATION, call, label_value};
 /// How often a write is tried while others keep changing the object.
 const MOST_TRIES: usize = 10;
 
+/// Creates an object, with no fence. A field that the API server does not know is an error, and is not dropped.
+pub async fn create_strictly<K: Resource + Clone + Serialize + DeserializeOwned>(
+    api: &Api<K>,
+    object: &K,
+) -> Result<K, Error> {
+    // kube has no option for this.
+    let request = http::Request::post(format!("{}?fieldValidation=Strict", api.resource_url()))
+        .header(http::header::CONTENT_TYPE, "application/json")
+        .body(json!(object).to_string().into_bytes());
+    let request =
+        request.map_err(|error| Error::Unfit(format!("its namespace is not valid: {error}")))?;
+    call(api.clone().into_client().request(request)).await
+}
+
 /// One term's access to its group's objects of one kind, in one namespace.
 #[derive(Clone)]
 pub struct Fence<K> {
@@ -46,7 +60,7 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Fence<K> {
             return Err(Error::TermOver);
         }
         self.mark(&mut object);
-        call(self.api.create(&PostParams::default(), &object)).await
+        create_strictly(&self.api, &object).await
     }
 
     /// Replaces an object with what `change` makes of its latest version, and adopts it.
@@ -74,15 +88,25 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Fence<K> {
 
     /// Asks for an object to be deleted, with its own grace period or this many seconds, and never by force.
     pub async fn delete(&self, object: &K, grace: Option<u32>) -> Result<(), Error> {
+        let grace_period_seconds = grace.map(|seconds| seconds.max(1));
+        self.delete_with(
+            object,
+            &DeleteParams { grace_period_seconds, ..DeleteParams::background() },
+        )
+        .await
+    }
+
+    /// Asks for an object to be deleted after all that it owns. It keeps its name taken until then.
+    pub async fn delete_with_dependents(&self, object: &K) -> Result<(), Error> {
+        self.delete_with(object, &DeleteParams::foreground()).await
+    }
+
+    async fn delete_with(&self, object: &K, options: &DeleteParams) -> Result<(), Error> {
         let deleted = self.write(object, |latest| async move {
             let (name, resource_version, uid) =
                 (latest.name_any(), latest.resource_version(), latest.uid());
             let preconditions = Some(Preconditions { resource_version, uid });
-            let options = DeleteParams {
-                preconditions,
-                grace_period_seconds: grace.map(|seconds| seconds.max(1)),
-                ..DeleteParams::background()
-            };
+            let options = DeleteParams { preconditions, ..options.clone() };
             call(self.api.delete(&name, &options)).await
         });
         deleted.await.map(drop)

@@ -25,7 +25,7 @@ mod register;
 mod site;
 
 pub use error::{Error, call};
-pub use fence::Fence;
+pub use fence::{Fence, create_strictly};
 pub use follow::{News, follow};
 pub use names::{label_value, short_hash};
 pub use register::Lodging;

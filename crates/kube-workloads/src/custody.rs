@@ -6,9 +6,9 @@ use soloist_kube_fence::{Error, Lodging};
 use soloist_lease::Term;
 use soloist_workload::{Custodian, Wanted, namespace_of};
 
-use crate::KubeWorkloads;
 use crate::kind::Kind;
 use crate::removal::Extent;
+use crate::{KubeWorkloads, batch};
 
 impl KubeWorkloads {
     async fn lodgings(&self, term: &Term) -> Result<Vec<Lodging>, Error> {
@@ -26,7 +26,9 @@ impl KubeWorkloads {
         };
         // Without a client nothing can be made here, so the namespace does not matter.
         let namespace = self.namespace(config.config["namespace"].as_str()).await;
-        if Kind::CONTROLLERS.iter().any(is_its_type)
+        let is_its_job = config.workload_type == batch::TYPE
+            && batch::lodging_kind(&config.config) == lodging.kind;
+        if (is_its_job || Kind::CONTROLLERS.iter().any(is_its_type))
             && namespace.ok().is_none_or(|namespace| namespace == lodging.namespace)
         {
             wanted.stopped.contains(&lodging.workload).then_some(Extent::Pods)

@@ -1,9 +1,11 @@
-//! The kinds of object that these workloads are made of, and their names.
+//! The kinds of object that these workloads are made of, and their names and labels.
 
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use soloist_kube_fence::{WORKLOAD_LABEL, label_value, short_hash};
 use soloist_lease::Group;
+use soloist_runner::is_dns_label;
+use soloist_workload::{Problem, Variables};
 
 /// A StatefulSet adds 11 characters, and puts the whole in a label.
 const LONGEST_NAME: usize = 52;
@@ -70,6 +72,36 @@ pub(crate) fn selector(workload: &str) -> String {
 
 pub(crate) fn is_of(object: &DynamicObject, workload: &str) -> bool {
     object.labels().get(WORKLOAD_LABEL) == Some(&label_value(workload))
+}
+
+/// The problems of a field `labels`.
+pub(crate) fn label_problems(labels: &Variables) -> impl Iterator<Item = Problem> {
+    labels
+        .0
+        .iter()
+        .filter_map(|(key, value)| Some(Problem::at(&["labels", key], label_problem(key, value)?)))
+}
+
+fn label_problem(key: &str, value: &str) -> Option<&'static str> {
+    let is_word = |text: &str| {
+        let inner = text.trim_matches(['-', '_', '.']);
+        (1..=63).contains(&text.len())
+            && inner == text
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
+    if prefix == "soloist.dev" {
+        Some("those under soloist.dev/ are set by Soloist; choose another prefix")
+    } else if !prefix.split('.').all(is_dns_label)
+        || !is_word(name)
+        || !(value.is_empty() || is_word(value))
+    {
+        Some(
+            "Kubernetes takes up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
+        )
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
-//! The types `service`, a Deployment and its Service, and `persistent`, a StatefulSet with its Service and
-//! volume claims. Their objects outlive agents: each leader adopts them, and repairs what has drifted.
+//! The types `service`, a Deployment and its Service; `persistent`, a StatefulSet with its Service and volume
+//! claims; and `batch`, a job of any kind that has an adapter. Their objects outlive agents: each leader adopts
+//! them. A [`Bisection`] runs such jobs to find a faulty node.
 //!
 //! ```no_run
 //! use soloist_kube_fence::Site;
@@ -12,6 +13,9 @@
 //! // Give `objects` to the agent as a custodian too.
 //! ```
 
+mod batch;
+mod bisection;
+mod blueprint;
 mod custody;
 mod kind;
 mod output;
@@ -23,12 +27,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use kube::api::DynamicObject;
+use kube::api::{ApiResource, DynamicObject};
+use soloist_adapter::Adapters;
 use soloist_kube_fence::{Error, Fence, Site};
 use soloist_lease::Term;
 use soloist_workload::Catalog;
 use tokio::sync::Semaphore;
 
+pub use crate::bisection::{Bisection, PodLog, Progress, Run};
+pub use crate::blueprint::Blueprint;
 use crate::kind::Kind;
 use crate::served::Factory;
 use crate::view::View;
@@ -43,6 +50,7 @@ pub struct KubeWorkloads {
     grace: Duration,
     standby_image: String,
     standby_account: Option<String>,
+    adapters: Adapters,
     view: Arc<View>,
     callers: Arc<Semaphore>,
 }
@@ -59,6 +67,7 @@ impl KubeWorkloads {
             grace: Duration::from_secs(10),
             standby_image: Self::DEFAULT_STANDBY_IMAGE.to_owned(),
             standby_account: None,
+            adapters: Adapters::builtin(),
             view: Arc::default(),
             callers: Arc::new(Semaphore::new(MOST_CALLERS)),
         }
@@ -82,11 +91,18 @@ impl KubeWorkloads {
         Self { standby_account: Some(name.into()), ..self }
     }
 
+    /// Sets the kinds that a `batch` can be; the built-in ones by default.
+    #[must_use]
+    pub fn adapters(self, adapters: Adapters) -> Self {
+        Self { adapters, ..self }
+    }
+
     /// Adds its types to `catalog`.
     pub fn register(&self, catalog: &mut Catalog) {
         for kind in Kind::CONTROLLERS {
             catalog.register(Factory { home: self.clone(), kind });
         }
+        catalog.register(batch::Factory(self.clone()));
     }
 
     async fn fence(
@@ -95,7 +111,16 @@ impl KubeWorkloads {
         namespace: &str,
         term: &Term,
     ) -> Result<Fence<DynamicObject>, Error> {
-        let api = Api::namespaced_with(self.site.client().await?, namespace, &kind.resource());
+        self.fence_for(&kind.resource(), namespace, term).await
+    }
+
+    async fn fence_for(
+        &self,
+        kind: &ApiResource,
+        namespace: &str,
+        term: &Term,
+    ) -> Result<Fence<DynamicObject>, Error> {
+        let api = Api::namespaced_with(self.site.client().await?, namespace, kind);
         Ok(Fence::new(api, self.site.group()?, term))
     }
 

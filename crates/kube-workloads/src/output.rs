@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ListParams, LogParams};
 use kube::{Api, ResourceExt};
 use soloist_kube_fence::{Error, GROUP_LABEL, call, label_value};
-use soloist_kube_pod::{MAIN, Verdict};
+use soloist_kube_pod::MAIN;
 use soloist_workload::{Output, OutputRequest};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -108,13 +108,14 @@ impl Reader {
         let pods = call(self.pods.list(&ListParams::default().labels(&self.selector))).await?.items;
         self.passed.retain(|name, _| pods.iter().any(|pod| pod.name_any() == *name));
         let started = pods.iter().filter(|pod| {
-            matches!(Verdict::from(*pod), Verdict::Running { .. } | Verdict::Ended(_))
+            pod.status.as_ref().is_some_and(|status| status.phase.as_deref() != Some("Pending"))
         });
-        for name in started.take(MOST_PODS).map(Pod::name_any) {
+        for pod in started.take(MOST_PODS) {
+            let name = pod.name_any();
             if self.open.insert(name.clone()) {
                 let mut request = self.request;
                 request.after = self.passed.get(&name).copied().or(request.after);
-                self.logs.push(lines(self.pods.clone(), name, request));
+                self.logs.push(lines(self.pods.clone(), pod, request));
             }
         }
         // What comes later is new, however much of it there is.
@@ -125,9 +126,16 @@ impl Reader {
     }
 }
 
-fn lines(pods: Api<Pod>, name: String, request: OutputRequest) -> BoxStream<'static, Read> {
+/// Those of its main container, or else of its first.
+fn lines(pods: Api<Pod>, pod: &Pod, request: OutputRequest) -> BoxStream<'static, Read> {
+    let (name, mut containers) =
+        (pod.name_any(), pod.spec.iter().flat_map(|spec| &spec.containers));
     let options = LogParams {
-        container: Some(MAIN.to_owned()),
+        container: containers
+            .clone()
+            .find(|container| container.name == MAIN)
+            .or(containers.next())
+            .map(|container| container.name.clone()),
         follow: request.follows,
         timestamps: true,
         // It takes whole seconds, and would round up.

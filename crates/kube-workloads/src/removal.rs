@@ -8,8 +8,8 @@ use soloist_kube_fence::{Error, Fence, Lodging};
 use soloist_lease::{Group, Term};
 use tracing::warn;
 
-use crate::KubeWorkloads;
 use crate::kind::{Kind, is_of, object_name, selector, standbys_lease};
+use crate::{KubeWorkloads, batch};
 
 /// How long a handover waits for Pods to go.
 pub(crate) const TIME_TO_CLEAR: Duration = Duration::from_secs(60);
@@ -35,9 +35,15 @@ impl KubeWorkloads {
         }
         self.site.check_cluster(term).await?;
         let _calling = self.callers.acquire().await;
-        let controllers = Kind::CONTROLLERS.into_iter().filter(|kind| kind.name() == lodging.kind);
-        for kind in controllers.chain((extent == Extent::Everything).then_some(Kind::Service)) {
-            self.delete(kind, lodging, term).await?;
+        if let Some(controller) =
+            Kind::CONTROLLERS.into_iter().find(|kind| kind.name() == lodging.kind)
+        {
+            self.delete(controller, lodging, term).await?;
+            if extent == Extent::Everything {
+                self.delete(Kind::Service, lodging, term).await?;
+            }
+        } else if let Some(gvk) = batch::gvk_of(lodging) {
+            self.remove_job(&gvk, lodging, term).await?;
         }
         self.until_nothing_is_left(lodging, term).await?;
         if extent == Extent::Everything {

@@ -109,7 +109,9 @@ impl Sighting {
 }
 
 #[derive(Default)]
-pub(crate) struct View(Mutex<(Token, HashMap<String, Arc<Mutex<Namespace>>>)>);
+pub(crate) struct View(Mutex<(Token, Namespaces)>);
+
+type Namespaces = HashMap<String, Arc<Mutex<Namespace>>>;
 
 #[derive(Default)]
 struct Namespace {

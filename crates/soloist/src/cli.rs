@@ -10,7 +10,7 @@ use soloist_leader::LeaderElector;
 use soloist_lease::Group;
 use soloist_workload::Period;
 
-use crate::{endpoints, hub, keys, kube, operate, state_dir, task};
+use crate::{bisect, endpoints, hub, keys, kube, operate, state_dir, task};
 
 /// Keeps exactly one copy of a workload running across a set of machines.
 #[derive(Parser)]
@@ -36,6 +36,11 @@ pub(crate) enum Command {
     /// Run something once, with no lease
     #[command(subcommand)]
     Task(task::Command),
+    /// Find the node, or the link between two, that makes a multi-node job fail
+    ///
+    /// Runs the job on ever smaller groups of nodes, with one Pod on each. Exits with 0 if all are healthy,
+    /// 1 if it found a fault, and 3 if it cannot tell.
+    Bisect(bisect::Flags),
     /// Serve or use a hub, from which many groups are seen and steered
     #[command(subcommand)]
     Hub(hub::Command),

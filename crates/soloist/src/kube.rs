@@ -86,9 +86,9 @@ pub(crate) struct Resources {
 
 impl Resources {
     pub(crate) fn check(&self) -> Result<(), &'static str> {
-        if !self.watch_crds
-            && !(self.watch_namespaces.is_empty() && self.allow_service_accounts.is_empty())
-        {
+        let are_limited =
+            !self.watch_namespaces.is_empty() || !self.allow_service_accounts.is_empty();
+        if are_limited && !self.watch_crds {
             return Err(
                 "--watch-namespaces and --allow-service-accounts are for custom resources; remove them, or add --watch-crds",
             );

@@ -1,5 +1,6 @@
 //! The `soloist` command: flags, composition, and the order of start-up and shutdown.
 
+mod bisect;
 mod cli;
 mod client;
 mod endpoints;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
         Command::Agent(agent) => member::agent(agent, &cli.logging),
         Command::Operate(command) => operate::run(command),
         Command::Task(command) => task::run(command, &cli.logging),
+        Command::Bisect(flags) => bisect::run(&flags, &cli.logging),
         Command::Import(import) => offline::import(&import),
         Command::Hub(command) => hub::run(command, &cli.logging),
         Command::Keys(command) => keys::run(command),

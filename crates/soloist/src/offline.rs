@@ -26,7 +26,7 @@ pub(crate) fn render(flags: &Render) -> Result<ExitCode, Failure> {
     let processes = offline_processes(&site).default_grace(flags.grace.get());
     let manager = Manager::new(catalog(processes, &flags.objects.workloads(&site, flags.grace)));
     let configs = soloist_manifest::load(&flags.files, manager.catalog())?;
-    let mut objects = crate::block_on(async {
+    let objects = crate::block_on(async {
         manager.apply(&soloist_manager::Source::Files, &configs).map_err(Failure::usage)?;
         let mut objects = Vec::new();
         for workload in configs.iter().filter_map(|config| manager.workload(&config.name)) {
@@ -37,28 +37,29 @@ pub(crate) fn render(flags: &Render) -> Result<ExitCode, Failure> {
     if objects.is_empty() {
         note("none of these workloads runs on Kubernetes");
     }
-    for object in objects.iter_mut().filter(|object| object["metadata"]["namespace"].is_null()) {
-        flags
-            .namespace
-            .iter()
-            .for_each(|namespace| object["metadata"]["namespace"] = json!(namespace));
-    }
-    print_objects(&objects, flags.format)
+    print_objects(objects, flags.namespace.as_deref(), flags.format)
 }
 
 pub(crate) fn crds(format: Format) -> Result<ExitCode, Failure> {
-    print_objects(&soloist_crd::definitions(&offline_catalog()), format)
+    print_objects(soloist_crd::definitions(&offline_catalog()), None, format)
 }
 
-/// In either form that kubectl takes.
-fn print_objects(objects: &[Value], format: Format) -> Result<ExitCode, Failure> {
+/// In either form that kubectl takes. Those that name no namespace get this one.
+pub(crate) fn print_objects(
+    mut objects: Vec<Value>,
+    namespace: Option<&str>,
+    format: Format,
+) -> Result<ExitCode, Failure> {
+    for object in objects.iter_mut().filter(|object| object["metadata"]["namespace"].is_null()) {
+        namespace.iter().for_each(|namespace| object["metadata"]["namespace"] = json!(namespace));
+    }
     if format.json {
         return print(format!(
             "{:#}\n",
             json!({"apiVersion": "v1", "kind": "List", "items": objects})
         ));
     }
-    print(serde_saphyr::to_string_multiple(objects).map_err(Failure::other)?)
+    print(serde_saphyr::to_string_multiple(&objects).map_err(Failure::other)?)
 }
 
 pub(crate) fn schema() -> Result<ExitCode, Failure> {

@@ -63,13 +63,14 @@ pub(crate) fn styled(style: Style, value: impl Display) -> String {
 /// The colour of a role, phase, outcome or level.
 pub(crate) fn colour(word: &str) -> Style {
     match word {
-        "leader" | "running" | "scheduled" | "succeeded" | "applied" => {
+        "leader" | "running" | "scheduled" | "succeeded" | "applied" | "healthy" => {
             AnsiColor::Green.on_default()
         }
-        "pending" | "backoff" | "stopping" | "stopped" | "interrupted" | "unknown" | "warn" => {
-            AnsiColor::Yellow.on_default()
+        "pending" | "backoff" | "stopping" | "stopped" | "interrupted" | "unknown" | "warn"
+        | "inconclusive" => AnsiColor::Yellow.on_default(),
+        "failed" | "silent" | "refused" | "unreachable" | "error" | "faulty" | "faulty link" => {
+            AnsiColor::Red.on_default()
         }
-        "failed" | "silent" | "refused" | "unreachable" | "error" => AnsiColor::Red.on_default(),
         _ => Style::new(),
     }
 }

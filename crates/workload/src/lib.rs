@@ -137,6 +137,6 @@ impl Error {
     }
 
     fn untriggerable() -> Self {
-        Self::new("only a `cronjob` or a `task` can be triggered; use `soloist restart`")
+        Self::new("only a `cronjob`, a `task` or a `batch` can be triggered; use `soloist restart`")
     }
 }

@@ -133,6 +133,12 @@ mod on_kube {
             desk.apply("Process", &format!("p{index}"), spec);
         }
         desk.apply("Service", "good", json!({"image": "example/app:1", "replicas": 0, "serviceAccount": "reader", "pullPolicy": "IfNotPresent"}));
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": {"hostPID": true}}}});
+        desk.apply("Batch", "b", json!({"object": job}));
+        assert!(
+            desk.until("workloadbatch/b", "Invalid")
+                .starts_with("spec.object.spec.template.spec.hostPID: ")
+        );
         desk.until("workloadservice/good", "Ready");
         for (index, (key, _)) in cases.iter().enumerate() {
             let message = desk.until(&format!("workloadprocess/p{index}"), "Invalid");

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use soloist_process::{Probe, is_reserved};
-use soloist_runner::{Habitat, Placement, is_dns_label};
+use soloist_runner::{Habitat, Placement};
 use soloist_workload::{Command, Parts, Period, Problem, Variables};
 
 use super::volume::Volumes;
-use crate::kind::Kind;
+use crate::kind::{Kind, label_problems};
 
 const MOST_PODS: u32 = 1000;
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
@@ -121,36 +121,12 @@ impl Fields {
         problems.extend(taken.map(|name| {
             Problem::at(&["env", name], "is set or read by Soloist; choose another name")
         }));
-        problems.extend(self.labels.0.iter().filter_map(|(key, value)| {
-            Some(Problem::at(&["labels", key], label_problem(key, value)?))
-        }));
+        problems.extend(label_problems(&self.labels));
         for (key, probe) in [("readiness", &self.readiness), ("liveness", &self.liveness)] {
             let found = probe.iter().flat_map(|probe| probe.problems(true));
             problems.extend(found.map(|problem| problem.under(key)));
         }
         problems
-    }
-}
-
-fn label_problem(key: &str, value: &str) -> Option<&'static str> {
-    let is_word = |text: &str| {
-        let inner = text.trim_matches(['-', '_', '.']);
-        (1..=63).contains(&text.len())
-            && inner == text
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-    if prefix == "soloist.dev" {
-        Some("those under soloist.dev/ are set by Soloist; choose another prefix")
-    } else if !prefix.split('.').all(is_dns_label)
-        || !is_word(name)
-        || !(value.is_empty() || is_word(value))
-    {
-        Some(
-            "Kubernetes takes up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
-        )
-    } else {
-        None
     }
 }
 

@@ -1,6 +1,179 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: workloadbatches.soloist.dev
+spec:
+  group: soloist.dev
+  names:
+    categories:
+    - soloist
+    kind: WorkloadBatch
+    plural: workloadbatches
+    singular: workloadbatch
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.restarts
+      name: Restarts
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Job, JobSet, TrainJob or PyTorchJob, created once for each version.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: A Job, JobSet, TrainJob or PyTorchJob, created once for each version.
+            properties:
+              command:
+                description: >-
+                  What each Pod's first container runs. A string runs under /bin/sh -c; a list
+                  runs as it is.
+                x-kubernetes-preserve-unknown-fields: true
+              dependsOn:
+                description: Workloads that must be ready before it starts, and that stop after it.
+                x-kubernetes-preserve-unknown-fields: true
+              env:
+                description: Variables to add to each Pod's first container.
+                x-kubernetes-preserve-unknown-fields: true
+              gracePeriod:
+                description: >-
+                  How long its Pods get between their stop signal and the kill. The object's own
+                  by default.
+                x-kubernetes-preserve-unknown-fields: true
+              labels:
+                description: Labels for it and its Pods, also shown with its status.
+                x-kubernetes-preserve-unknown-fields: true
+              namespace:
+                description: Its namespace. The agent's by default.
+                type: string
+              nodeAffinity:
+                description: A node affinity, as in a Pod, that its Pods must meet too.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              nodeSelector:
+                description: Labels that its Pods' nodes must have too.
+                x-kubernetes-preserve-unknown-fields: true
+              nodes:
+                description: How many nodes to resize it to.
+                minimum: 0
+                type: integer
+              object:
+                description: The job, with its `apiVersion`, `kind` and `spec`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              tolerations:
+                description: Taints that its Pods tolerate too.
+                items:
+                  description: A taint that a Pod tolerates, as in Kubernetes.
+                  properties:
+                    effect:
+                      description: "One of: NoSchedule, PreferNoSchedule, NoExecute."
+                      pattern: ^(?i)(no[-_]?schedule|prefer[-_]?no[-_]?schedule|no[-_]?execute)$
+                      type: string
+                    key:
+                      type: string
+                    operator:
+                      description: "One of: Equal, Exists."
+                      pattern: ^(?i)(equal|exists)$
+                      type: string
+                    tolerationSeconds:
+                      type: integer
+                    value:
+                      type: string
+                  type: object
+                type: array
+              version:
+                description: >-
+                  It is created once for each of these. By default, a hash of the other fields
+                  but `dependsOn`.
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - object
+            type: object
+          status:
+            description: How it is doing, as the group's leader last wrote.
+            properties:
+              appliedSpec:
+                description: The spec that runs, which is an earlier one while the latest is refused.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              conditions:
+                description: The condition Ready.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it is about.
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: What it is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              details:
+                description: Facts that depend on its kind.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The latest generation that the leader has looked at.
+                type: integer
+              phase:
+                description: Where the version that runs is in its life.
+                type: string
+              restarts:
+                description: How often it has been restarted.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: workloadcronjobs.soloist.dev
 spec:
   group: soloist.dev

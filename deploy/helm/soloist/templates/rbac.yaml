@@ -32,6 +32,14 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # A TrainJob's dialect and runtime.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [trainjobs.trainer.kubeflow.org]
+    verbs: [get]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -73,6 +81,14 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [get, list, delete]
+  {{- range $group, $kind := dict "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "pytorchjobs" "trainer.kubeflow.org" "trainjobs" }}
+  - apiGroups: [{{ $group }}]
+    resources: [{{ $kind }}]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainingruntimes]
+    verbs: [get]
   # The leases of a removed workload's standbys.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -84,7 +100,7 @@ rules:
     verbs: [create, delete]
   {{- end }}
   {{- if $.Values.watchCrds }}
-  {{- $kinds := list "workloadcronjobs" "workloadpersistents" "workloadprocesses" "workloadservices" "workloadtasks" }}
+  {{- $kinds := list "workloadbatches" "workloadcronjobs" "workloadpersistents" "workloadprocesses" "workloadservices" "workloadtasks" }}
   - apiGroups: [soloist.dev]
     resources: [{{ join ", " $kinds }}]
     verbs: [list, watch]

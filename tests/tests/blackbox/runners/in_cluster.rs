@@ -23,7 +23,7 @@ fn the_chart_runs_the_examples_and_standbys_outlast_a_lost_node() {
             "get workloadcronjob report --output jsonpath={.status.details.lastResult.state}",
         ) == "succeeded"
     });
-    cluster.kubectl("delete workloadcronjob report");
+    cluster.kubectl("delete workloadcronjob/report workloadbatch/train");
 
     no_failover_or_upgrade_restarts_a_pod(&cluster);
     a_standby_can_do_nothing_else(&cluster);

@@ -1,5 +1,7 @@
 //! Pods, on a real kubelet.
 
+mod batch;
+mod bisect;
 mod objects;
 
 use std::sync::Arc;

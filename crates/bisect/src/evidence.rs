@@ -1,0 +1,124 @@
+//! What has passed and failed, and what follows from it.
+//!
+//! A group fails if it has a faulty node, or both ends of a faulty link. So a pass clears all its nodes and
+//! pairs, and a failure casts suspicion on whatever in it has not been cleared.
+
+use std::collections::BTreeSet;
+
+pub(crate) use fixedbitset::FixedBitSet as Set;
+
+pub(crate) type Link = (usize, usize);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Evidence {
+    pub(crate) min_nodes: usize,
+    /// The nodes that have passed.
+    pub(crate) good: Set,
+    /// For each node, those that have passed with it, and so itself if it is good.
+    pub(crate) cleared: Vec<Set>,
+    pub(crate) failures: Vec<Set>,
+}
+
+pub(crate) struct Findings {
+    pub(crate) faulty: Set,
+    pub(crate) links: BTreeSet<Link>,
+    /// The suspects of the narrowest failures that neither explains.
+    pub(crate) leads: Vec<Set>,
+}
+
+impl Evidence {
+    pub(crate) fn new(count: usize, min_nodes: usize) -> Self {
+        let none = Set::with_capacity(count);
+        Self { min_nodes, cleared: vec![none.clone(); count], good: none, failures: Vec::new() }
+    }
+
+    pub(crate) fn set(&self, nodes: impl IntoIterator<Item = usize>) -> Set {
+        let mut set = Set::with_capacity(self.cleared.len());
+        set.extend(nodes);
+        set
+    }
+
+    pub(crate) fn pass(&mut self, group: &Set) {
+        self.good.union_with(group);
+        group.ones().for_each(|node| self.cleared[node].union_with(group));
+    }
+
+    pub(crate) fn fail(&mut self, group: Set) {
+        self.failures.push(group);
+    }
+
+    /// Whether all its nodes and pairs have passed.
+    pub(crate) fn is_sound(&self, group: &Set) -> bool {
+        group.ones().all(|node| group.is_subset(&self.cleared[node]))
+    }
+
+    /// The nodes of a group that have not passed with all of it, leaving these links aside.
+    pub(crate) fn unproven(&self, group: &Set, links: &BTreeSet<Link>) -> Set {
+        let is_link = |a: usize, b: usize| links.contains(&(a.min(b), a.max(b)));
+        let has_gap = |node: &usize| {
+            !group.is_subset(&self.cleared[*node])
+                && group.difference(&self.cleared[*node]).any(|other| !is_link(*node, other))
+        };
+        self.set(group.ones().filter(has_gap))
+    }
+
+    /// Its nodes that have never passed, or else the ends of its pairs that have not, or else all of it.
+    fn suspects(&self, failure: &Set) -> Set {
+        let unknown = self.set(failure.difference(&self.good));
+        if !unknown.is_clear() {
+            return unknown;
+        }
+        Some(self.unproven(failure, &BTreeSet::new()))
+            .filter(|ends| !ends.is_clear())
+            .unwrap_or_else(|| failure.clone())
+    }
+
+    pub(crate) fn findings(&self) -> Findings {
+        let cases: Vec<_> =
+            self.failures.iter().map(|failure| (failure, self.suspects(failure))).collect();
+        let (mut faulty, mut links) = (self.set([]), BTreeSet::new());
+        for (_, suspects) in &cases {
+            let alike =
+                cases.iter().filter(|(_, others)| others == suspects).map(|(failure, _)| *failure);
+            match suspects.ones().take(3).collect::<Vec<_>>()[..] {
+                [node] if !self.good[node] && self.convicts(node, alike.clone()) => {
+                    faulty.insert(node)
+                }
+                [a, b] if self.good[a] && !self.cleared[a][b] && self.confirms_link(alike) => {
+                    _ = links.insert((a, b))
+                }
+                _ => {}
+            }
+        }
+        let is_explained = |failure: &Set| {
+            !failure.is_disjoint(&faulty) || links.iter().any(|&(a, b)| failure[a] && failure[b])
+        };
+        let mut open: Vec<_> = cases
+            .into_iter()
+            .filter(|(failure, _)| !is_explained(failure))
+            .map(|(_, suspects)| suspects)
+            .collect();
+        open.sort_by_key(|suspects| suspects.count_ones(..));
+        let mut leads: Vec<Set> = Vec::new();
+        for suspects in open {
+            if !leads.iter().any(|lead| lead.is_subset(&suspects)) {
+                leads.push(suspects);
+            }
+        }
+        Findings { faulty, links, leads }
+    }
+
+    /// If one good node had been there each time, the link to that one could be to blame.
+    fn convicts<'a>(&self, node: usize, failures: impl Iterator<Item = &'a Set>) -> bool {
+        let others =
+            failures.map(|failure| self.set(failure.ones().filter(|other| *other != node)));
+        let witnesses: Vec<_> = others.filter(|others| self.is_sound(others)).collect();
+        witnesses.len() >= 2
+            && witnesses.into_iter().reduce(|a, b| &a & &b).is_some_and(|always| always.is_clear())
+    }
+
+    /// A pair that is merely left over from a larger failure could be any flake, so it must fail by itself.
+    fn confirms_link<'a>(&self, failures: impl Iterator<Item = &'a Set>) -> bool {
+        failures.filter(|failure| failure.count_ones(..) <= self.min_nodes.max(2)).count() >= 2
+    }
+}

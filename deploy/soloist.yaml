@@ -187,6 +187,8 @@ metadata:
     soloist.dev/agents: "soloist"
 spec:
   clusterIP: None
+  ports:
+    - {name: dashboard, port: 9400}
   selector:
     soloist.dev/agents: "soloist"
     soloist.dev/leader: "default"
@@ -243,6 +245,7 @@ spec:
             - --lease=k8s://
             - --lease-duration=15s
             - --label-pod
+            - --observability-listen=0.0.0.0:9400
             - --service-account=soloist-workload
             - --standby-service-account=soloist-standby
             - --standby-image=localhost/soloist:0.1.0
@@ -252,9 +255,14 @@ spec:
             # As variables, so that `kubectl exec ... soloist status` has them too.
             - {name: SOLOIST_GROUP, value: "default"}
             - {name: SOLOIST_STATE_DIR, value: /var/lib/soloist}
+          ports:
+            - {name: observe, containerPort: 9400}
+          livenessProbe:
+            httpGet: {path: /livez, port: observe}
+            timeoutSeconds: 5
           readinessProbe:
-            exec:
-              command: [soloist, status]
+            httpGet: {path: /readyz, port: observe}
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             requests:

@@ -131,9 +131,16 @@ impl Cluster {
 
     /// The names of the Pods to which a Service in `default` sends traffic.
     pub fn endpoints(&self, service: &str) -> Vec<String> {
-        let names = "{.items[*].endpoints[?(@.conditions.ready==true)].targetRef.name}";
-        let names = self.kubectl(&format!("get endpointslices --selector kubernetes.io/service-name={service} --output jsonpath={names}"));
-        names.split_whitespace().map(str::to_owned).collect()
+        let slices = self.kubectl(&format!(
+            "get endpointslices --selector kubernetes.io/service-name={service} --output json"
+        ));
+        let (slices, list) = (serde_json::from_str::<Value>(&slices).unwrap(), |list: &Value| {
+            list.as_array().cloned().unwrap_or_default()
+        });
+        let endpoints =
+            list(&slices["items"]).into_iter().flat_map(|slice| list(&slice["endpoints"]));
+        let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true);
+        ready.map(|endpoint| endpoint["targetRef"]["name"].as_str().unwrap().to_owned()).collect()
     }
 
     /// Has the witness run as the `persistent` workload `witness`, on a claim that is the scene.
@@ -154,18 +161,21 @@ impl Cluster {
     pub fn until_standing_by(&self) -> (String, String) {
         wait_long("a standby", || {
             let pods = self.pods("soloist.dev/standbys=witness.standbys");
+            let [active] = &self.endpoints("witness")[..] else { return false };
+            // A revived node first serves the log of the container that died.
             let has_joined = |pod: &Value| {
+                let name = pod["metadata"]["name"].as_str().unwrap();
                 let log = self
                     .ground
-                    .try_admin(&format!(
-                        "logs {} --container main",
-                        pod["metadata"]["name"].as_str().unwrap()
-                    ))
+                    .try_admin(&format!("logs {name} --container main"))
                     .unwrap_or_default();
+                let role = log
+                    .lines()
+                    .rfind(|line| line.contains("standing by") || line.contains("INFO leading"));
                 pod["metadata"]["deletionTimestamp"].is_null()
-                    && (log.contains("standing by") || log.contains("leading"))
+                    && (name == active || role.is_some_and(|role| role.contains(active)))
             };
-            pods.len() == 2 && pods.iter().all(has_joined) && self.endpoints("witness").len() == 1
+            pods.len() == 2 && pods.iter().all(has_joined)
         });
         let pod = self.endpoints("witness").remove(0);
         let node = self.kubectl(&format!("get pod {pod} --output jsonpath={{.spec.nodeName}}"));

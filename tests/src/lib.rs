@@ -5,10 +5,13 @@
     clippy::unwrap_used,
     clippy::expect_used,
     clippy::print_stderr,
+    clippy::print_stdout,
     reason = "this is test code"
 )]
 
 mod asking;
+pub mod bench;
+mod browser;
 mod chaos;
 mod cluster;
 mod crowd;
@@ -19,10 +22,12 @@ mod member;
 mod scene;
 mod services;
 mod sighting;
+mod soak;
 
 use std::time::{Duration, Instant};
 
 pub use asking::Answer;
+pub use browser::{Browser, fetch};
 pub use chaos::{ChaosReport, chaos};
 pub use cluster::{Cluster, NodeFault, repository, volume};
 pub use crowd::Crowd;
@@ -34,6 +39,7 @@ pub use nix::sys::signal::Signal;
 pub use scene::{Scene, program};
 pub use services::{Daemon, Service, Store, conda_program, free_port};
 pub use sighting::Sighting;
+pub use soak::soak;
 
 /// Longer than anything should take, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(45);

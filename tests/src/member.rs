@@ -18,7 +18,7 @@ pub struct Member {
 }
 
 /// A process's name, and the fields of its `stat` from its state on.
-fn stat(pid: i32) -> Option<(String, Vec<String>)> {
+pub(crate) fn stat(pid: i32) -> Option<(String, Vec<String>)> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
     Some((name.to_owned(), fields.split(' ').map(str::to_owned).collect()))

@@ -1,35 +1,41 @@
 //! Files that are generated from the code.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::shell::{cargo, command, conda_program, root, run};
+use crate::pages;
+use crate::shell::{cargo, command, conda_program, output, root, run};
+
+pub(crate) fn soloist(words: &str) -> Result<String> {
+    output(
+        Command::new(std::env::current_exe()?.with_file_name("soloist"))
+            .args(words.split_whitespace())
+            .env_clear(),
+    )
+}
 
 pub(crate) fn generate(only_check: bool) -> Result<()> {
     // As for the tests. With other features, most dependencies would be built a second time.
     run(&mut cargo("test --workspace --all-features --locked --no-run --quiet"))?;
-    let soloist = |argument: &str| -> Result<_> {
-        let mut soloist = Command::new(std::env::current_exe()?.with_file_name("soloist"));
-        soloist.arg(argument).env_clear();
-        Ok(soloist)
-    };
     let helm = "template soloist deploy/helm/soloist --namespace soloist --kube-version 1.34.0";
     let files = [
         ("docs/manifest.schema.json", soloist("schema")?),
+        ("docs/cli.md", pages::cli_reference()?),
         ("deploy/helm/soloist/crds/crds.yaml", soloist("crds")?),
-        ("deploy/soloist.yaml", command(&format!("{} {helm}", conda_program("helm").display()))),
+        (
+            "deploy/soloist.yaml",
+            output(&mut command(&format!("{} {helm}", conda_program("helm").display())))?,
+        ),
     ];
-    for (file, mut printer) in files {
-        let printed = printer.stderr(Stdio::inherit()).output();
-        let printed =
-            printed.with_context(|| format!("cannot make {file}; run `cargo xtask setup`"))?;
-        ensure!(printed.status.success(), "cannot make {file}");
-        let path = root().join(file);
-        if fs::read(&path).ok().as_ref() != Some(&printed.stdout) {
+    for (file, text) in
+        files.map(|(file, text)| (file.to_owned(), text)).into_iter().chain(pages::crate_readmes()?)
+    {
+        let path = root().join(&file);
+        if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
             ensure!(!only_check, "{file} is out of date; run `cargo xtask codegen`");
-            fs::write(path, printed.stdout)?;
+            fs::write(path, text)?;
             println!("wrote {file}");
         }
     }

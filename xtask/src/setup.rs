@@ -19,6 +19,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("strip", "binutils"),
     ("curl", "curl"),
     ("jq", "jq"),
+    ("chromedriver", "chromium-driver"),
     ("openssl", "openssl"),
     ("redis-server", "redis-server"),
     ("initdb", "postgresql"),
@@ -29,9 +30,24 @@ pub(crate) fn has_kubernetes() -> bool {
     ["etcd", "kube-apiserver", "kube-scheduler", "kubelet", "kubectl"].into_iter().all(is_installed)
 }
 
-pub(crate) fn install() -> Result<()> {
+/// Each program, and the conda-forge package that has it.
+const FROM_CONDA: &[(&str, &str)] = &[
+    ("etcd", "etcd"),
+    ("kube-apiserver", "kubernetes-server=1.34.3"),
+    ("kubelet", "kubernetes-node=1.34.3"),
+    ("kubectl", "kubernetes-client=1.34.3"),
+    ("helm", "kubernetes-helm=3.19.0"),
+    ("grpcurl", "grpcurl"),
+    ("promtool", "prometheus"),
+    ("cargo-deny", "cargo-deny"),
+];
+const PEERS: &[(&str, &str)] = &[("s6-svscan", "s6"), ("runsvdir", "runit")];
+const PEERS_FROM_CONDA: &[(&str, &str)] = &[("consul", "consul"), ("supervisord", "supervisor")];
+
+pub(crate) fn install(with_peers: bool) -> Result<()> {
     let missing: Vec<_> = PROGRAMS
         .iter()
+        .chain(PEERS.iter().filter(|_| with_peers))
         .filter(|(program, _)| !is_installed(program))
         .map(|(_, package)| package)
         .collect();
@@ -45,16 +61,18 @@ pub(crate) fn install() -> Result<()> {
         run(&mut apt("update"))?;
         run(apt("install --yes --no-install-recommends").args(missing))?;
     }
-    if !has_kubernetes() || !is_installed("grpcurl") || !is_installed("helm") {
+    let wanted = FROM_CONDA.iter().chain(PEERS_FROM_CONDA.iter().filter(|_| with_peers));
+    let missing: Vec<_> =
+        wanted.filter(|(program, _)| !is_installed(program)).map(|(_, package)| package).collect();
+    if !missing.is_empty() {
         ensure!(
             is_installed("micromamba"),
-            "Kubernetes, Helm and grpcurl come from conda-forge; install micromamba, and run this again"
+            "{missing:?} come from conda-forge; install micromamba, and run this again"
         );
-        let packages = "etcd grpcurl kubernetes-helm=3.19.0 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3";
-        run(command(&format!(
-            "micromamba create --quiet --yes --channel conda-forge {packages} --prefix"
-        ))
-        .arg(conda_prefix()))?;
+        let verb = if conda_prefix().join("conda-meta").exists() { "install" } else { "create" };
+        run(command(&format!("micromamba {verb} --quiet --yes --channel conda-forge --prefix"))
+            .arg(conda_prefix())
+            .args(missing))?;
     }
     println!("everything that the tests use is installed");
     Ok(())

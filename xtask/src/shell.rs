@@ -40,6 +40,15 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| {
+        format!("cannot run {:?}; run `cargo xtask setup`", command.get_program())
+    })?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 pub(crate) fn succeeds(line: &str) -> bool {
     command(line)
         .stdout(Stdio::null())

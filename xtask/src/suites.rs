@@ -55,6 +55,16 @@ const SUITES: &[Suite] = &[
         needs: "grpcurl (conda-forge, by micromamba)",
     },
     Suite {
+        module: "with_promtool",
+        is_possible: || is_installed("promtool"),
+        needs: "promtool (conda-forge: prometheus, by micromamba)",
+    },
+    Suite {
+        module: "in_a_browser",
+        is_possible: || is_installed("chromedriver"),
+        needs: "Chromium and its driver (Debian: chromium-driver)",
+    },
+    Suite {
         module: "on_redis",
         is_possible: || ["redis-server", "redis-cli", "openssl"].into_iter().all(is_installed),
         needs: "Redis and OpenSSL (Debian: redis-server, openssl)",

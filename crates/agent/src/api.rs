@@ -2,6 +2,7 @@
 
 mod forward;
 mod member;
+mod observed;
 mod status;
 mod steer;
 mod streams;
@@ -18,6 +19,7 @@ use tracing::info;
 use tracing::level_filters::LevelFilter;
 
 use self::forward::{Forwarder, Route};
+pub(crate) use self::observed::Watched;
 use self::steer::{Operation, Steering};
 use crate::state::State;
 

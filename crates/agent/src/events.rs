@@ -39,6 +39,11 @@ impl Events {
         self.0.subscribe()
     }
 
+    /// The time after which there are this many.
+    pub(crate) fn before_last(&self, count: usize) -> Option<SystemTime> {
+        self.0.borrow().iter().nth_back(count).map(|(time, _)| *time)
+    }
+
     /// The first event after `time`, and its own time.
     pub(crate) fn after(&self, time: SystemTime) -> Option<(SystemTime, v1::Event)> {
         let events = self.0.borrow();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use soloist_logs::Logs;
+use soloist_observe::Observer;
 use soloist_transport::v1::{agent_server, member_server};
 use soloist_transport::{Address, Backoff, Client, Listener, Remote, tunnel};
 use tokio::task::JoinSet;
@@ -11,7 +12,7 @@ use tonic::service::Routes;
 use tracing::level_filters::LevelFilter;
 use tracing::warn;
 
-use crate::api::{Api, check_addressee};
+use crate::api::{Api, Watched, check_addressee};
 use crate::state::State;
 use crate::{Error, Events};
 
@@ -43,6 +44,7 @@ pub(crate) struct Doors {
     listeners: Vec<Listener>,
     private: Option<Listener>,
     hub: Option<Client>,
+    observer: Option<Observer>,
 }
 
 type Peers = Box<dyn Fn(&str, Address) -> Remote + Send + Sync>;
@@ -90,6 +92,13 @@ impl ApiOptions {
         self
     }
 
+    /// Serves probes, metrics and the dashboard here.
+    #[must_use]
+    pub fn observe(mut self, observer: Observer) -> Self {
+        self.doors.observer = Some(observer);
+        self
+    }
+
     /// Sets what the member says of itself.
     #[must_use]
     pub fn about(mut self, about: About) -> Self {
@@ -129,6 +138,11 @@ impl Doors {
         let mut tasks = JoinSet::new();
         let (api, addressed) = (Api::new(state.clone()), state.clone());
         let check = move |request| check_addressee(&addressed, request);
+        if let Some(observer) = self.observer {
+            let watched = Arc::new(Watched::new(api.clone(), self.hub.is_some()));
+            tasks.spawn(watched.clone().keep_timeline());
+            tasks.spawn(observer.serve(watched, state.closing.clone()));
+        }
         if let Some(listener) = self.private {
             let service =
                 agent_server::AgentServer::with_interceptor(api.for_peers(), check.clone());

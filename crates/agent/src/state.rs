@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use soloist_leader::{CancellationToken, Standing};
+use soloist_guard::Guard;
+use soloist_leader::{CancellationToken, Pulse, Standing};
 use soloist_lease::{Group, Holder, Term, Token};
 use soloist_manager::{Feed, Manager, Sight};
 use soloist_transport::v1::Welcome;
@@ -30,6 +31,8 @@ pub(crate) struct State {
     pub(crate) sight: watch::Sender<Sight>,
     pub(crate) custodians: Vec<Arc<dyn Custodian>>,
     pub(crate) standing: watch::Receiver<Standing>,
+    pub(crate) pulse: Pulse,
+    pub(crate) guard: Guard,
     /// Set from the start of a term until its workloads have gone.
     pub(crate) leading: watch::Sender<Option<Leading>>,
     /// Empty while this member has been given no config.
@@ -62,6 +65,8 @@ impl State {
             sight: watch::Sender::default(),
             custodians: agent.custodians.clone(),
             standing: agent.elector.standing(),
+            pulse: agent.elector.pulse(),
+            guard: agent.guard.clone(),
             leading: watch::Sender::default(),
             config_hash: watch::Sender::default(),
             hubs: watch::Sender::default(),

@@ -17,6 +17,8 @@ pub(crate) struct Evidence {
     /// For each node, those that have passed with it, and so itself if it is good.
     pub(crate) cleared: Vec<Set>,
     pub(crate) failures: Vec<Set>,
+    /// The latest group to pass, and how many failures came before it. Later ones may be the job's own.
+    pub(crate) last_pass: (Set, usize),
 }
 
 pub(crate) struct Findings {
@@ -29,7 +31,13 @@ pub(crate) struct Findings {
 impl Evidence {
     pub(crate) fn new(count: usize, min_nodes: usize) -> Self {
         let none = Set::with_capacity(count);
-        Self { min_nodes, cleared: vec![none.clone(); count], good: none, failures: Vec::new() }
+        Self {
+            min_nodes,
+            cleared: vec![none.clone(); count],
+            last_pass: (none.clone(), 0),
+            good: none,
+            failures: Vec::new(),
+        }
     }
 
     pub(crate) fn set(&self, nodes: impl IntoIterator<Item = usize>) -> Set {
@@ -39,6 +47,7 @@ impl Evidence {
     }
 
     pub(crate) fn pass(&mut self, group: &Set) {
+        self.last_pass = (group.clone(), self.failures.len());
         self.good.union_with(group);
         group.ones().for_each(|node| self.cleared[node].union_with(group));
     }
@@ -73,13 +82,25 @@ impl Evidence {
             .unwrap_or_else(|| failure.clone())
     }
 
+    /// As far as all the failures go, which is enough to plan by.
     pub(crate) fn findings(&self) -> Findings {
+        self.findings_by(self.failures.len())
+    }
+
+    /// With faults only by failures after which the job has been seen to work.
+    pub(crate) fn sure_findings(&self) -> Findings {
+        self.findings_by(self.last_pass.1)
+    }
+
+    fn findings_by(&self, witnesses: usize) -> Findings {
         let cases: Vec<_> =
             self.failures.iter().map(|failure| (failure, self.suspects(failure))).collect();
         let (mut faulty, mut links) = (self.set([]), BTreeSet::new());
         for (_, suspects) in &cases {
-            let alike =
-                cases.iter().filter(|(_, others)| others == suspects).map(|(failure, _)| *failure);
+            let alike = cases[..witnesses]
+                .iter()
+                .filter(|(_, others)| others == suspects)
+                .map(|(failure, _)| *failure);
             match suspects.ones().take(3).collect::<Vec<_>>()[..] {
                 [node] if !self.good[node] && self.convicts(node, alike.clone()) => {
                     faulty.insert(node)

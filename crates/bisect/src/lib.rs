@@ -190,7 +190,7 @@ impl Planner {
 
     /// What the runs so far show.
     pub fn verdict(&self) -> Verdict {
-        let findings = self.evidence.findings();
+        let findings = self.evidence.sure_findings();
         let mut healthy = &self.evidence.good & &self.usable();
         findings.leads.iter().for_each(|lead| healthy.difference_with(lead));
         healthy.difference_with(&self.evidence.unproven(&healthy, &findings.links));

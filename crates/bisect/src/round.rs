@@ -32,7 +32,19 @@ impl<'a> Round<'a> {
         if round.groups.is_empty() {
             round.cover(&findings);
         }
+        if round.groups.is_empty() {
+            round.control(&findings, &usable);
+        }
         round.groups
+    }
+
+    /// Runs what has passed before, if an accusation still lacks proof that the job works.
+    fn control(&mut self, findings: &Findings, usable: &Set) {
+        let Evidence { last_pass: (passed, earlier), failures, min_nodes, .. } = self.evidence;
+        let (sure, group) = (self.evidence.sure_findings(), passed & usable);
+        let is_needed = (sure.faulty != findings.faulty || sure.links != findings.links)
+            && !failures[*earlier..].contains(&group);
+        self.groups.extend((is_needed && group.count_ones(..) >= *min_nodes).then_some(group));
     }
 
     fn probes(&self, suspects: &Set) -> Vec<Probe> {
@@ -100,7 +112,7 @@ impl<'a> Round<'a> {
 
     /// The probe with enough others, unless it is known to fail with whichever are free.
     fn filled(&self, probe: &Probe) -> Option<Set> {
-        let Evidence { min_nodes, good, cleared, failures } = self.evidence;
+        let Evidence { min_nodes, good, cleared, failures, .. } = self.evidence;
         let is_known = |group: &Set| {
             failures.iter().filter(|failure| failure.is_subset(group)).count() >= probe.tries
         };

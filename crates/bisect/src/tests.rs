@@ -184,3 +184,16 @@ fn racks_are_screened_apart_and_then_together() {
     assert_eq!(verdict.healthy.len(), 7);
     assert_eq!(Planner::new(["a", "a"], &Options::default()).err(), Some(Error::TooFewNodes(1, 2)));
 }
+
+#[test]
+fn a_job_that_breaks_on_the_way_accuses_nobody() {
+    for (count, working_run) in (4..20).flat_map(|count| (1..3).map(move |run| (count, run))) {
+        let mut runs = 0..;
+        let (verdict, _) =
+            search(count, &Options::default(), |_| failed_if(runs.next() != Some(working_run)));
+        assert!(
+            verdict.healthy.len() < count && verdict.faulty.is_empty() && verdict.links.is_empty(),
+            "{verdict:?}"
+        );
+    }
+}

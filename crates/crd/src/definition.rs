@@ -94,6 +94,7 @@ fn status() -> Value {
         "description": "How it is doing, as the group's leader last wrote.",
         "properties": {
             "observedGeneration": field("integer", "The latest generation that the leader has looked at."),
+            "group": field("string", "The group that runs it, which cannot change."),
             "phase": field("string", "Where the version that runs is in its life."),
             "restarts": field("integer", "How often it has been restarted."),
             "conditions": {"type": "array", "description": "The condition Ready.", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},

@@ -190,6 +190,14 @@ fn status_of(standing: &Standing, live: Option<WorkloadStatus>, is_stopped: bool
         live.enter(Phase::Pending);
     }
     let (is_ready, reason, message) = match &standing.refusal {
+        _ if resource.owner() != resource.group => (
+            false,
+            "Invalid".to_owned(),
+            format!(
+                "its group cannot change, so it stays in `{}`; to move it, delete it, wait for its Pods to go, and create it anew",
+                resource.owner()
+            ),
+        ),
         Some(refusal) if standing.applied.is_some() => (
             false,
             "Invalid".to_owned(),
@@ -221,6 +229,7 @@ fn status_of(standing: &Standing, live: Option<WorkloadStatus>, is_stopped: bool
         live.details.retain(|key, detail| {
             !detail.is_null() && !["labels", "history"].contains(&key.as_str())
         });
+        status["group"] = resource.owner().into();
         (status["phase"], status["restarts"]) = (json!(live.phase), live.restarts.into());
         (status["details"], status["appliedSpec"]) = (live.details.into(), applied.clone());
     }

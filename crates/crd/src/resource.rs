@@ -8,7 +8,7 @@ use soloist_kube_fence::GROUP_LABEL;
 
 pub(crate) const API_GROUP: &str = "soloist.dev";
 pub(crate) const VERSION: &str = "v1alpha1";
-pub(crate) const DEFAULT_GROUP: &str = "default";
+const DEFAULT_GROUP: &str = "default";
 
 /// The kind of custom resource for one type of workload.
 #[derive(Debug)]
@@ -75,6 +75,11 @@ impl From<DynamicObject> for Resource {
 }
 
 impl Resource {
+    /// The group that first took it. Groups share no lease, so another could start it before that one had stopped it.
+    pub(crate) fn owner(&self) -> &str {
+        self.status["group"].as_str().unwrap_or(&self.group)
+    }
+
     pub(crate) fn workload(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }

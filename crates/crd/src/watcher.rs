@@ -6,7 +6,7 @@ use futures::StreamExt;
 use futures::stream::select_all;
 use kube::api::DynamicObject;
 use kube::{Api, Client};
-use soloist_kube_fence::{Error, GROUP_LABEL, News, Site, follow, label_value};
+use soloist_kube_fence::{Error, News, Site, follow, label_value};
 use soloist_lease::Term;
 use soloist_manager::{Feed, Manager, Sight};
 use soloist_workload::Wanted;
@@ -16,7 +16,7 @@ use tracing::warn;
 use crate::admission::Admission;
 use crate::limits::Limits;
 use crate::report::Reporter;
-use crate::resource::{DEFAULT_GROUP, Kind, Resource};
+use crate::resource::{Kind, Resource};
 
 const CONNECT_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const MOST_NEWS_AT_ONCE: usize = 256;
@@ -73,9 +73,6 @@ impl CrdWatcher {
         sight: &watch::Sender<Sight>,
     ) -> Result<(), Error> {
         let (client, group) = (self.site.client().await?, label_value(self.site.group()?.as_str()));
-        // A selector cannot ask for a label that is either absent or this.
-        let selector =
-            if group == DEFAULT_GROUP { String::new() } else { format!("{GROUP_LABEL}={group}") };
         let kinds: Vec<_> = manager
             .catalog()
             .factories()
@@ -93,16 +90,14 @@ impl CrdWatcher {
             };
             readings.insert((namespace, kind.api.plural.as_str()), Reading::default());
             streams.push(
-                follow(api, &selector, Resource::from)
-                    .map(move |news| (namespace, kind, news))
-                    .boxed(),
+                follow(api, "", Resource::from).map(move |news| (namespace, kind, news)).boxed(),
             );
         }
         let mut batches = select_all(streams).ready_chunks(MOST_NEWS_AT_ONCE);
         let mut admission =
             Admission::new(manager, &self.limits, Reporter::new(client.clone(), term, manager));
         let mut unwritable = admission.reporter.troubles.subscribe();
-        let is_own = |resource: &Resource| resource.group == group && !resource.is_deleted;
+        let is_own = |resource: &Resource| resource.owner() == group && !resource.is_deleted;
         loop {
             let batch = tokio::select! { Some(batch) = batches.next() => batch, _ = unwritable.changed() => Vec::new() };
             for (namespace, kind, news) in batch {

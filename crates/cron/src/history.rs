@@ -19,6 +19,9 @@ pub(crate) struct History {
     /// Oldest first.
     #[serde(rename = "history")]
     pub(crate) entries: Vec<Entry>,
+    /// When a run last ended well, which may be before the oldest entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_success: Option<Timestamp>,
     /// How many slots and triggered runs have ever ended in each state.
     pub(crate) totals: BTreeMap<String, u64>,
     #[serde(flatten)]
@@ -101,6 +104,7 @@ impl History {
             self.entries.iter_mut().find(|entry| entry.id == id && entry.state == RUNNING)?;
         (entry.state, entry.ended_at) = (state.to_owned(), Some(now));
         *self.totals.entry(state.to_owned()).or_default() += 1;
+        self.last_success = (state == SUCCEEDED).then_some(now).or(self.last_success);
         Some(entry)
     }
 

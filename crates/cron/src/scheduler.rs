@@ -297,6 +297,7 @@ impl<'a> Scheduler<'a> {
         let details = [
             ("nextRun", json!(next_run)),
             ("lastResult", json!(last)),
+            ("lastSuccess", json!(history.last_success)),
             ("suspended", json!(self.cron.config.suspend)),
             (MISSED, json!(history.total(MISSED))),
             (INTERRUPTED, json!(history.total(INTERRUPTED))),

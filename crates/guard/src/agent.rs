@@ -6,6 +6,8 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::process::{Resource, Rlimit, getpid, getrlimit, set_child_subreaper, setrlimit};
 use soloist_lease::Term;
@@ -52,6 +54,7 @@ impl GuardOptions {
 pub struct Guard {
     // Each caller waits for its answer, which bounds the queue.
     commands: mpsc::UnboundedSender<Command>,
+    kills: Arc<AtomicU64>,
 }
 
 impl Guard {
@@ -65,14 +68,20 @@ impl Guard {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let link = link::Link::open(&options).await?;
         let (commands, inbox) = mpsc::unbounded_channel();
-        let supervisor = Supervisor::new(options, inbox).run(link);
+        let kills = Arc::<AtomicU64>::default();
+        let supervisor = Supervisor::new(options, inbox, kills.clone()).run(link);
         tokio::spawn(async {
             tokio::select! {
                 () = supervisor => {}
                 () = orphans::keep_reaping() => {}
             }
         });
-        Ok(Self { commands })
+        Ok(Self { commands, kills })
+    }
+
+    /// How many programs have been ended because their term's deadline passed, or the guard died or hung.
+    pub fn kills(&self) -> u64 {
+        self.kills.load(Ordering::Relaxed)
     }
 
     /// Has the guard follow this term's deadline from now on. A spawn does this too.

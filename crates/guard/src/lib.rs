@@ -32,6 +32,8 @@ mod server;
 
 pub use agent::{Child, Guard, GuardOptions};
 pub use program::{Account, Ending, Exit, Isolation, Program};
+#[cfg(fuzzing)]
+pub use protocol::decode_everything;
 pub use server::{Orphaned, serve};
 
 /// Why the guard could not do what was asked.

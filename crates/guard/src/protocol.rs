@@ -169,6 +169,18 @@ pub(crate) fn unless_blocked(outcome: io::Result<()>) -> io::Result<()> {
     )
 }
 
+/// Reads these bytes as each kind of message.
+#[cfg(fuzzing)]
+pub fn decode_everything(bytes: &[u8]) {
+    let wire = || Wire { received: bytes.to_vec().into(), ..Wire::default() };
+    let (mut requests, mut reports) = (wire(), wire());
+    while let Ok(Some(request)) = requests.pop::<Request>() {
+        assert!(Wire::default().push(&request, Vec::new()).is_ok());
+    }
+    while let Ok(Some(_)) = reports.pop::<Report>() {}
+    let _ = postcard::from_bytes::<Renewal>(bytes);
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::net::UnixStream;

@@ -20,6 +20,7 @@ mod configs;
 mod delivery;
 mod dial;
 mod disk;
+mod observed;
 mod operators;
 mod proxy;
 mod roll;
@@ -32,6 +33,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use dial::AgentList;
+use soloist_observe::Observer;
 use soloist_transport::v1::{agent_server, hub_server, tunnel_server};
 use soloist_transport::{Listener, TokenCheck, routes};
 use tokio::sync::Semaphore;
@@ -75,6 +77,7 @@ pub struct Hub {
     for_agents: Vec<Listener>,
     for_operators: Vec<Listener>,
     agent_list: Option<AgentList>,
+    observer: Option<Observer>,
 }
 
 struct State {
@@ -99,7 +102,13 @@ impl Hub {
             external_url: String::new(),
             closing: CancellationToken::new(),
         };
-        Ok(Self { state, for_agents: Vec::new(), for_operators: Vec::new(), agent_list: None })
+        Ok(Self {
+            state,
+            for_agents: Vec::new(),
+            for_operators: Vec::new(),
+            agent_list: None,
+            observer: None,
+        })
     }
 
     /// The check for a listener that agents dial.
@@ -134,6 +143,12 @@ impl Hub {
         Self { agent_list: Some(agents), ..self }
     }
 
+    /// Serves probes, metrics and a dashboard for the fleet here.
+    #[must_use]
+    pub fn observe(self, observer: Observer) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
     /// Runs until `shutdown` fires.
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<(), Error> {
         self.state.closing = shutdown.child_token();
@@ -154,6 +169,9 @@ impl Hub {
             for listener in listeners {
                 tasks.spawn(listener.serve(routes.clone(), state.closing.clone()));
             }
+        }
+        if let Some(observer) = self.observer {
+            tasks.spawn(observer.serve(state.clone(), state.closing.clone()));
         }
         if let Some(agents) = self.agent_list {
             state.closing.run_until_cancelled(agents.follow(&state)).await;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use soloist_observe::Timeline;
 use soloist_transport::{Client, message, v1};
 use tokio::sync::watch;
 
@@ -42,6 +43,8 @@ pub(crate) struct Roll {
     groups: Mutex<BTreeMap<String, Vec<Arc<Connection>>>>,
     /// The agents that the hub dials, by group and address, and why it cannot reach them.
     listed: Mutex<BTreeMap<(String, String), Option<String>>>,
+    /// For each group that has had a member connected.
+    timelines: Mutex<BTreeMap<String, Timeline>>,
 }
 
 /// Keeps a connection on the roll.
@@ -98,6 +101,33 @@ impl Roll {
             (presence.token, presence.role == "leader")
         };
         groups.get(group)?.iter().filter(is_wanted).max_by_key(rank).cloned()
+    }
+
+    /// The id and token of the group's leader, if that is connected.
+    pub(crate) fn leader(&self, group: &str) -> Option<(String, u64)> {
+        let chosen = self.choose(group, None)?;
+        let presence = chosen.presence.borrow();
+        (presence.role == "leader").then(|| (chosen.introduction.id.clone(), presence.token))
+    }
+
+    /// Call it whenever a member of the group has come, gone or changed.
+    pub(crate) fn note_leader(&self, group: &str) {
+        let mut timelines = lock(&self.timelines);
+        let leader = self.leader(group);
+        timelines
+            .entry(group.to_owned())
+            .or_default()
+            .note(leader.as_ref().map(|(id, token)| (id.as_str(), *token)));
+    }
+
+    pub(crate) fn timeline(&self, group: &str) -> Timeline {
+        lock(&self.timelines).get(group).cloned().unwrap_or_default()
+    }
+
+    /// Those that have a member connected or listed.
+    pub(crate) fn groups(&self) -> Vec<String> {
+        let listed: Vec<_> = lock(&self.listed).keys().map(|(group, _)| group.clone()).collect();
+        lock(&self.groups).keys().cloned().chain(listed).collect()
     }
 
     /// Lists an agent, with why it is not connected, if it is not. Says whether that is news.

@@ -71,8 +71,10 @@ impl Session {
             hub.roll.list(group, address, None);
         }
         let follow = async {
+            hub.roll.note_leader(group);
             while let Some(change) = changes.message().await? {
                 presence.send_replace(change);
+                hub.roll.note_leader(group);
             }
             Ok(())
         };
@@ -81,6 +83,7 @@ impl Session {
             never = delivery::keep_delivering(hub, &connection, answer) => match never {},
         };
         drop(seat);
+        hub.roll.note_leader(group);
         info!(%group, id, reason = outcome.as_ref().err().map(Status::message), "an agent has gone");
         outcome?;
         tokio::time::sleep(TIME_TO_DRAIN).await;

@@ -17,8 +17,16 @@ pub async fn create_strictly<K: Resource + Clone + Serialize + DeserializeOwned>
     api: &Api<K>,
     object: &K,
 ) -> Result<K, Error> {
-    // kube has no option for this.
-    let request = http::Request::post(format!("{}?fieldValidation=Strict", api.resource_url()))
+    post(api, object, "fieldValidation=Strict").await
+}
+
+/// kube has no option for strict validation.
+async fn post<K: Resource + Clone + Serialize + DeserializeOwned>(
+    api: &Api<K>,
+    object: &K,
+    query: &str,
+) -> Result<K, Error> {
+    let request = http::Request::post(format!("{}?{query}", api.resource_url()))
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(json!(object).to_string().into_bytes());
     let request =
@@ -61,6 +69,15 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Fence<K> {
         }
         self.mark(&mut object);
         create_strictly(&self.api, &object).await
+    }
+
+    /// Fails if Kubernetes would refuse to create it as invalid, or cannot say. It creates nothing.
+    pub async fn rehearse(&self, object: &K) -> Result<(), Error> {
+        match post(&self.api, object, "fieldValidation=Strict&dryRun=All").await {
+            // The object that it is to replace still has its name, and its share of any quota.
+            Ok(_) | Err(Error::Refused { code: 403 | 409, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Replaces an object with what `change` makes of its latest version, and adopts it.

@@ -14,7 +14,7 @@ use soloist_kube_fence::Lodging;
 use soloist_lease::Term;
 use soloist_workload::{
     Error, Halt, Output, OutputRequest, Problem, Routine, Supervised, Workload, WorkloadConfig,
-    WorkloadFactory, WorkloadStatus,
+    WorkloadFactory, WorkloadStatus, namespace_of,
 };
 use tokio::sync::{Mutex, oneshot, watch};
 
@@ -102,6 +102,19 @@ impl Routine for Batch {
         // If this is lost, the failure stands until a trigger.
         if let Some(term) = self.take_down().await.filter(Term::is_active) {
             let _ = Record::change(&self.name, &term, Record::forgive).await;
+        }
+        Ok(())
+    }
+
+    /// A resource that is created anew is expected to run anew, as a Job would.
+    async fn remove(&self) -> Result<(), Error> {
+        if let Some(term) = self
+            .home
+            .site
+            .term()
+            .filter(|term| term.is_active() && namespace_of(&self.name).is_some())
+        {
+            let _ = Record::remove(&self.name, &term).await;
         }
         Ok(())
     }

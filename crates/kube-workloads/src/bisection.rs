@@ -62,6 +62,12 @@ impl Bisection {
 
     /// Fails unless the job can be pinned, and resized to each of these sizes.
     pub fn check(&self, sizes: std::ops::RangeInclusive<usize>) -> Result<(), Error> {
+        if self.adapter.gvk().kind == "Job" && !self.blueprint.spec["successPolicy"].is_null() {
+            return Err(Error::Unfit(
+                "with `successPolicy`, this Job could succeed while a node hangs; remove it"
+                    .to_owned(),
+            ));
+        }
         let object =
             self.blueprint.build(self.adapter.as_ref(), &self.prefix, None).map_err(refusal)?;
         let unfit = |error| Error::Unfit(format!("this job cannot be pinned to nodes: {error}"));

@@ -11,9 +11,9 @@ use soloist_lease::{
 use tokio::sync::{Notify, mpsc, watch};
 use tracing::{debug, error, info, warn};
 
-use crate::Standing;
 use crate::election::{Action, CallId, Election, Event, Now, Reply, Request, Settings};
 use crate::health::StoreHealth;
+use crate::{Pulse, Standing};
 
 /// Ends with the call's id, whether it was a write, and its outcome.
 type Call = BoxFuture<'static, (CallId, bool, Result<Reply, StoreError>)>;
@@ -23,6 +23,7 @@ pub(crate) struct Driver {
     pub(crate) store: Arc<dyn LeaseStore>,
     pub(crate) abort_at_deadline: bool,
     pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) pulse: Pulse,
     pub(crate) terms: mpsc::Sender<Term>,
 }
 
@@ -69,8 +70,11 @@ impl Driver {
             let abort_at = control.as_ref().filter(|_| self.abort_at_deadline);
             let abort_at = abort_at.map(|control| control.term().deadline().backstop_at);
             if election.is_finished(BootTime::now()) {
+                self.pulse.expect_by(None);
                 return abort_when_reached(abort_at).await;
             }
+            let wake_at = election.wake_at().min(BootTime::now() + self.settings.lease);
+            self.pulse.expect_by(Some(wake_at.max(BootTime::now()) + self.settings.lease));
             event = tokio::select! {
                 biased;
                 event = events.recv() => match event {
@@ -88,7 +92,7 @@ impl Driver {
                 }
                 Ok(()) = holds.changed(), if control.is_some() => Event::HoldUntil(*holds.borrow()),
                 () = changed.notified() => Event::Changed,
-                () = election.wake_at().reached() => Event::Tick,
+                () = wake_at.reached() => Event::Tick,
             };
             if matches!(event, Event::Stopped { gone: true, .. }) {
                 control = None;
@@ -117,7 +121,8 @@ impl Driver {
     fn publish_health(&self, health: &StoreHealth) {
         self.standing.send_if_modified(|standing| {
             let earlier = std::mem::replace(&mut standing.store_error, health.problem().cloned());
-            earlier != standing.store_error
+            !std::mem::replace(&mut standing.has_asked_store, true)
+                || earlier != standing.store_error
         });
     }
 

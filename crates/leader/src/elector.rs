@@ -10,7 +10,7 @@ use tracing::{info, warn};
 
 use crate::driver::Driver;
 use crate::election::{Event, Settings};
-use crate::{BoxError, Error};
+use crate::{BoxError, Error, Pulse};
 
 /// One contender for a group's lease.
 ///
@@ -21,6 +21,7 @@ pub struct LeaderElector {
     settings: Settings,
     abort_at_deadline: bool,
     standing: watch::Sender<Standing>,
+    pulse: Pulse,
     has_run: AtomicBool,
 }
 
@@ -38,6 +39,8 @@ pub struct Standing {
     pub lease: Option<Duration>,
     /// The address that the leader advertises.
     pub address: Option<String>,
+    /// Whether any call to the store has come to an end yet.
+    pub has_asked_store: bool,
     /// Why the last call to the store failed, if it did.
     pub store_error: Option<StoreError>,
 }
@@ -61,6 +64,7 @@ impl LeaderElector {
             settings,
             abort_at_deadline: false,
             standing,
+            pulse: Pulse::default(),
             has_run: AtomicBool::new(false),
         }
     }
@@ -105,6 +109,11 @@ impl LeaderElector {
     /// Follows who leads and whether the store answers.
     pub fn standing(&self) -> watch::Receiver<Standing> {
         self.standing.subscribe()
+    }
+
+    /// For a liveness probe.
+    pub fn pulse(&self) -> Pulse {
+        self.pulse.clone()
     }
 
     /// Campaigns until `cancel` fires, then hands over and returns. An elector runs once.
@@ -170,6 +179,7 @@ impl LeaderElector {
             store: self.store.clone(),
             abort_at_deadline: self.abort_at_deadline,
             standing: self.standing.clone(),
+            pulse: self.pulse.clone(),
             terms: outgoing,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

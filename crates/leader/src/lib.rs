@@ -30,12 +30,14 @@ mod driver;
 mod election;
 mod elector;
 mod health;
+mod pulse;
 mod release;
 mod runner;
 
 use std::time::Duration;
 
 pub use elector::{LeaderElector, Standing};
+pub use pulse::Pulse;
 pub use release::release;
 pub use runner::{LeaderRunner, Registration};
 pub use soloist_lease::{StepDown, Term, TermEnd};

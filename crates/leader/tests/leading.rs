@@ -10,7 +10,10 @@ use futures::future::{self, FutureExt};
 use soloist_leader::{
     CancellationToken, Error, LeaderElector, LeaderRunner, Registration, StepDown, Term,
 };
-use soloist_lease::{BootTime, Holder, Key, LeaseRecord, LeaseStore, MemoryStore, Token};
+use soloist_lease::{
+    BootTime, Changes, Entry, Holder, Key, LeaseRecord, LeaseStore, MemoryStore, StoreError, Swap,
+    Token, Version,
+};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
@@ -198,4 +201,60 @@ fn work_that_outlives_its_deadline_aborts_the_process_when_asked_to() {
     let run =
         elector.run(cancel.clone(), start, || future::err("it will not stop".into())).map(drop);
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run);
+}
+
+/// Its reads block their thread for as long as the lock is held.
+struct Jammable(Arc<std::sync::Mutex<()>>);
+
+#[async_trait::async_trait]
+impl LeaseStore for Jammable {
+    async fn read(&self, _: &Key, _: BootTime) -> Result<Option<Entry>, StoreError> {
+        drop(self.0.lock());
+        Err(StoreError::timed_out())
+    }
+    async fn compare_and_swap(
+        &self,
+        _: &Key,
+        _: Option<&Version>,
+        _: &str,
+        _: BootTime,
+    ) -> Result<Swap, StoreError> {
+        Err(StoreError::timed_out())
+    }
+    async fn delete(&self, _: &Key, _: &Version, _: BootTime) -> Result<bool, StoreError> {
+        Err(StoreError::timed_out())
+    }
+    async fn list(&self, _: &str, _: BootTime) -> Result<Vec<(Key, Entry)>, StoreError> {
+        Err(StoreError::timed_out())
+    }
+    async fn watch(&self, _: &Key, _: BootTime) -> Result<Changes, StoreError> {
+        Err(StoreError::timed_out())
+    }
+}
+
+#[test]
+fn the_pulse_stops_while_the_elections_thread_is_stuck() {
+    let jam = Arc::new(std::sync::Mutex::new(()));
+    let elector = LeaderElector::new(Arc::new(Jammable(jam.clone())), "test")
+        .lease_duration(Duration::from_secs(1));
+    let (pulse, runtime) = (
+        elector.pulse(),
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+    );
+    let mut running =
+        Box::pin(elector.run(CancellationToken::new(), |_| async {}, || async { Ok(()) }));
+    let mut until = |is_stuck: bool| {
+        let seen = async {
+            while pulse.is_stuck() != is_stuck {
+                assert!(
+                    tokio::time::timeout(Duration::from_millis(10), &mut running).await.is_err()
+                );
+            }
+        };
+        runtime.block_on(async { tokio::time::timeout(PATIENCE, seen).await }).unwrap();
+    };
+    let jammed = jam.lock();
+    until(true);
+    drop(jammed);
+    until(false);
 }

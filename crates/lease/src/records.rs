@@ -86,6 +86,20 @@ impl<'a> Records<'a> {
         .await
     }
 
+    /// Removes the record, unless a newer term has it. An older term could then write it anew.
+    pub async fn remove(&self, key: &Key) -> Result<(), RecordError> {
+        self.claim::<Value>(key).await?;
+        let by = BootTime::now() + TIME_LIMIT;
+        let is_own = |text: &str| {
+            serde_json::from_str::<Stamped>(text)
+                .is_ok_and(|record| record.token == self.term.token())
+        };
+        if let Some(entry) = self.store.read(key, by).await?.filter(|entry| is_own(&entry.value)) {
+            self.store.delete(key, &entry.version, by).await?;
+        }
+        Ok(())
+    }
+
     async fn stamp<T>(
         &self,
         key: &Key,

@@ -9,9 +9,9 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-mod crontab;
 mod entries;
 mod files;
+mod import;
 mod schema;
 mod settings;
 mod tree;
@@ -21,8 +21,8 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use crontab::{CrontabOptions, Import, import_crontabs};
 pub use files::files;
+pub use import::{Import, ImportFormat, ImportOptions, import};
 pub use schema::schema;
 pub use settings::{load_settings, parse_value};
 use soloist_workload::{Catalog, Problem, WorkloadConfig, suggest};

@@ -45,7 +45,7 @@ pub fn parse_value(text: &str) -> Result<Value, String> {
 }
 
 fn only_one(documents: Vec<Node>) -> Result<Node, Flaw> {
-    let mut documents = documents.into_iter().filter(|document| !document.to_value().is_null());
+    let mut documents = documents.into_iter().filter(|document| !document.is_null());
     match (documents.next(), documents.next()) {
         (Some(document), None) => Ok(document),
         (_, Some(second)) => {

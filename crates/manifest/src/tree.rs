@@ -67,6 +67,10 @@ impl Node {
         node
     }
 
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self.content.as_ref(), Content::Scalar(Value::Null))
+    }
+
     pub(crate) fn to_value(&self) -> Value {
         match self.content.as_ref() {
             Content::Scalar(value) => value.clone(),

@@ -51,7 +51,7 @@ pub(crate) enum Command {
     ///
     /// With --json, prints the configs with defaults filled in.
     Validate(Validate),
-    /// Print the manifest for crontabs, and warn of what it cannot carry over
+    /// Print a manifest for crontabs, or supervisord's or k8-highlander's config, and warn of what it cannot carry over
     Import(Import),
     /// Print the Kubernetes objects that manifests would create, without a cluster
     Render(Render),
@@ -71,7 +71,10 @@ pub(crate) enum Command {
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]
-    Guard,
+    Guard {
+        #[arg(long)]
+        for_tls: bool,
+    },
     #[command(hide = true)]
     Keeper,
 }
@@ -174,6 +177,11 @@ pub(crate) enum ImportFormat {
     Crontab,
     /// One that names a user on each line, as /etc/crontab does
     SystemCrontab,
+    /// supervisord's config
+    Supervisord,
+    /// k8-highlander's config, or its custom resources
+    #[value(alias = "highlander")]
+    K8Highlander,
 }
 
 #[derive(Args)]
@@ -216,6 +224,8 @@ pub(crate) struct Member {
     pub(crate) isolation: Isolation,
     #[command(flatten)]
     pub(crate) endpoints: endpoints::Flags,
+    #[command(flatten)]
+    pub(crate) observe: crate::observe::Flags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -28,12 +28,13 @@ pub(crate) async fn start(
     holder: Holder,
     isolation: Isolation,
 ) -> Result<Guard, Failure> {
+    let arguments = ARGUMENTS.into_iter().chain(store.may_use_tls().then_some("--for-tls"));
     let will = serde_json::to_string(&Will { store, holder }).map_err(Failure::usage)?;
     let isolation = match isolation {
         Isolation::None => soloist_guard::Isolation::None,
         Isolation::PidNamespace => soloist_guard::Isolation::PidNamespace,
     };
-    Guard::start(GuardOptions::new(ARGUMENTS).note(will).isolation(isolation))
+    Guard::start(GuardOptions::new(arguments).note(will).isolation(isolation))
         .await
         .map_err(Failure::usage)
 }
@@ -43,7 +44,11 @@ pub(crate) async fn start_leaseless() -> Result<Guard, Failure> {
     Guard::start(GuardOptions::new(ARGUMENTS)).await.map_err(Failure::usage)
 }
 
-pub(crate) fn serve() -> Result<ExitCode, Failure> {
+pub(crate) fn serve(for_tls: bool) -> Result<ExitCode, Failure> {
+    if for_tls {
+        // The first random bytes take tens of milliseconds, which must not fall within a takeover.
+        let _ = aws_lc_rs::rand::fill(&mut [0]);
+    }
     let Some(orphaned) = soloist_guard::serve()
         .map_err(Failure::usage)?
         .filter(|orphaned| !orphaned.note.is_empty())

@@ -12,6 +12,7 @@ mod keys;
 mod kube;
 mod logging;
 mod member;
+mod observe;
 mod offline;
 mod operate;
 mod output;
@@ -46,7 +47,7 @@ fn main() -> ExitCode {
         Command::Install { folder } => install::run(&folder),
         Command::Schema => offline::schema(),
         Command::Completions { shell } => offline::completions(shell),
-        Command::Guard => guard::serve(),
+        Command::Guard { for_tls } => guard::serve(for_tls),
         Command::Keeper => {
             soloist_runner_container::keep().map(|()| ExitCode::SUCCESS).map_err(Failure::usage)
         }

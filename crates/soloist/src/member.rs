@@ -153,9 +153,14 @@ impl Member {
             flags.state_dir.root()
         })?;
         let id = flags.id.clone().unwrap_or_else(host_name);
-        let elector = LeaderElector::new(store.open().await.map_err(Failure::usage)?, id)
-            .lease_duration(flags.lease_duration);
+        let (mut observer, mut records) =
+            (flags.observe.open().await?, store.open().await.map_err(Failure::usage)?);
+        if let Some(observer) = &mut observer {
+            records = observer.measure_store(group.as_str(), records).map_err(Failure::other)?;
+        }
+        let elector = LeaderElector::new(records, id).lease_duration(flags.lease_duration);
         let (api, elector) = flags.endpoints.open(group, elector, &flags.state_dir).await?;
+        let api = observer.into_iter().fold(api, ApiOptions::observe);
         let guard = guard::start(store.clone(), elector.holder().clone(), flags.isolation).await?;
 
         let exec = ExecRunner::new(guard.clone())

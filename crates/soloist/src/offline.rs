@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use serde_json::{Value, json};
 use soloist_manager::Manager;
-use soloist_manifest::CrontabOptions;
+use soloist_manifest::ImportOptions;
 
 use crate::cli::{Cli, Format, Import, ImportFormat, Render, Validate};
 use crate::failure::Failure;
@@ -80,10 +80,16 @@ pub(crate) fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Failu
 }
 
 pub(crate) fn import(flags: &Import) -> Result<ExitCode, Failure> {
-    let mut options = CrontabOptions::default();
-    options.is_system = flags.format.map(|format| matches!(format, ImportFormat::SystemCrontab));
+    let mut options = ImportOptions::default();
+    options.format = flags.format.map(|format| match format {
+        ImportFormat::Crontab => soloist_manifest::ImportFormat::Crontab,
+        ImportFormat::SystemCrontab => soloist_manifest::ImportFormat::SystemCrontab,
+        ImportFormat::Supervisord => soloist_manifest::ImportFormat::Supervisord,
+        ImportFormat::K8Highlander => soloist_manifest::ImportFormat::Highlander,
+    });
     options.time_zone = jiff::tz::TimeZone::system().iana_name().map(str::to_owned);
-    let import = soloist_manifest::import_crontabs(&flags.files, &options, &offline_catalog())?;
+    let import = soloist_manifest::import(&flags.files, &options, &offline_catalog())?;
     import.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    note(&format!("save the manifest as soloist.yaml, and run: {}", import.command));
     print(import.manifest)
 }

@@ -127,6 +127,14 @@ impl Store {
         Sha256::digest(place).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
     }
 
+    pub(crate) fn may_use_tls(&self) -> bool {
+        match &self.place {
+            Place::File(_) => false,
+            Place::Redis(url) => !url.starts_with("redis:"),
+            Place::Kube { .. } | Place::Postgres(_) => true,
+        }
+    }
+
     fn password(&self) -> Option<Password> {
         let variable =
             || std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty());

@@ -25,7 +25,8 @@ const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors
 /// How long calls under way get to finish when a server closes.
 const TIME_TO_FINISH: Duration = Duration::from_millis(300);
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+/// A connection of any kind.
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
 

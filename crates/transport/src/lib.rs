@@ -36,7 +36,7 @@ use std::time::Duration;
 
 pub use address::Address;
 pub use client::{Client, time_limit};
-pub use connection::routes;
+pub use connection::{Io, routes};
 pub use credential::Credential;
 pub use gate::{Caller, Scope, TokenCheck};
 pub use json::to_struct;

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use rustls::pki_types::CertificateDer;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -140,13 +141,50 @@ impl Listener {
 
     /// Serves `routes` until `closing` fires, and then gives calls under way a moment to finish.
     pub async fn serve(self, routes: Routes, closing: CancellationToken) {
+        let gate = self.gate.clone();
+        self.keep_accepting(
+            |io, from| attend(io, from, gate.clone(), routes.clone(), closing.clone()),
+            &closing,
+        )
+        .await;
+    }
+
+    /// Hands each connection to `attend`, after any TLS handshake, for a protocol other than gRPC.
+    /// A listener that asks callers for credentials refuses them all.
+    pub async fn serve_raw<Attending>(
+        self,
+        attend: impl Fn(Box<dyn Io>) -> Attending + Clone + Send + 'static,
+        closing: CancellationToken,
+    ) where
+        Attending: Future<Output = ()> + Send,
+    {
+        let gate = self.gate.clone();
+        let secure = move |io, _| {
+            let (gate, attend) = (gate.clone(), attend.clone());
+            async move {
+                match timeout(TIME_TO_PROVE, handshake(io, &gate)).await {
+                    Ok(Ok((io, _))) if gate.is_open() => attend(io).await,
+                    _ => {}
+                }
+            }
+        };
+        self.keep_accepting(secure, &closing).await;
+    }
+
+    async fn keep_accepting<Attending>(
+        self,
+        attend: impl Fn(Box<dyn Io>, Address) -> Attending,
+        closing: &CancellationToken,
+    ) where
+        Attending: Future<Output = ()> + Send + 'static,
+    {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
                 () = closing.cancelled() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.accept(), if connections.len() < self.most_connections => match accepted {
-                    Ok((io, from)) => _ = connections.spawn(attend(io, from, self.gate.clone(), routes.clone(), closing.clone())),
+                    Ok((io, from)) => _ = connections.spawn(attend(io, from)),
                     // Most likely there are no descriptors left.
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 },
@@ -168,6 +206,17 @@ impl Listener {
     }
 }
 
+/// Gives the caller's certificates too.
+async fn handshake(
+    io: Box<dyn Io>,
+    gate: &Gate,
+) -> io::Result<(Box<dyn Io>, Vec<CertificateDer<'static>>)> {
+    let Some(tls) = &gate.tls else { return Ok((io, Vec::new())) };
+    let stream = TlsAcceptor::from(tls.current().config.clone()).accept(io).await?;
+    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    Ok((Box::new(stream), chain))
+}
+
 async fn attend(
     io: Box<dyn Io>,
     from: Address,
@@ -177,16 +226,10 @@ async fn attend(
 ) {
     let has_proved = AtomicBool::new(false);
     let served = async {
-        let (io, chain): (Box<dyn Io>, _) = match &gate.tls {
-            Some(tls) => {
-                let handshake = TlsAcceptor::from(tls.current().config.clone()).accept(io);
-                let Some(stream) = closing.run_until_cancelled(handshake).await.transpose()? else {
-                    return Ok(());
-                };
-                let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
-                (Box::new(stream), chain)
-            }
-            None => (io, Vec::new()),
+        let Some((io, chain)) =
+            closing.run_until_cancelled(handshake(io, &gate)).await.transpose()?
+        else {
+            return Ok(());
         };
         let admit = |request: &mut http::Request<_>| {
             let scope = gate.admit(request.headers(), &chain);

@@ -19,6 +19,7 @@ use crate::reloading::{Content, Reloading};
 #[derive(Clone, Debug)]
 pub struct ServerTls {
     files: Vec<PathBuf>,
+    protocol: &'static [u8],
 }
 
 pub(crate) struct Accepting {
@@ -29,7 +30,13 @@ pub(crate) struct Accepting {
 impl ServerTls {
     /// The PEM files of a certificate chain and its key.
     pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        Self { files: vec![certificate.into(), key.into()] }
+        Self { files: vec![certificate.into(), key.into()], protocol: b"h2" }
+    }
+
+    /// Offers HTTP/1.1 in place of HTTP/2, for [`Listener::serve_raw`](crate::Listener::serve_raw).
+    #[must_use]
+    pub fn for_http1(self) -> Self {
+        Self { protocol: b"http/1.1", ..self }
     }
 
     /// Admits callers whose certificates are from an authority in this PEM file: mutual TLS.
@@ -41,7 +48,7 @@ impl ServerTls {
     }
 
     pub(crate) fn load(self) -> Result<Reloading<Accepting>, Error> {
-        Reloading::new(self.files, |files| {
+        Reloading::new(self.files, move |files| {
             // One with no certificate gets as far as a call, where it can be told so plainly.
             let verifier = |file| {
                 let builder = WebPkiClientVerifier::builder_with_provider(
@@ -58,7 +65,7 @@ impl ServerTls {
                     clients.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth),
                 )
                 .with_cert_resolver(identity(&files[0], &files[1])?);
-            config.alpn_protocols = vec![b"h2".to_vec()];
+            config.alpn_protocols = vec![self.protocol.to_vec()];
             Ok(Accepting { config: config.into(), clients })
         })
     }

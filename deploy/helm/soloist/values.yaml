@@ -23,6 +23,13 @@ allowServiceAccounts: []
 # A manifest's workloads, to run besides the custom resources.
 workloads: []
 
+# For the Prometheus Operator. deploy/alerts.yaml has rules to go with it.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  # Those by which your Prometheus selects ServiceMonitors.
+  labels: {}
+
 extraArgs: []
 extraEnv: []
 extraVolumes: []

@@ -38,6 +38,8 @@ fn node_loss() {
         for _ in 0..TRIALS {
             let ((pod, node), earlier) =
                 (cluster.until_standing_by(), cluster.scene.starts().len());
+            // Anywhere between two renewals, and with the standby's watch back in place.
+            std::thread::sleep(Duration::from_millis(fastrand::u64(3000..6000)));
             let lost_at = BootTime::now().since_boot();
             cluster.lose(&node, fault);
             starts.push(cluster.scene.nth_start(earlier + 1).at - lost_at);

@@ -5,9 +5,11 @@
 mod adapters;
 mod credentials;
 mod cron;
+mod damage;
 mod faults;
 mod hosts;
 mod hub;
+mod observe;
 mod operate;
 mod output;
 mod process;

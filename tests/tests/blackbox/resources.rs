@@ -196,10 +196,15 @@ mod on_kube {
         desk.server
             .admin("create clusterrolebinding all --clusterrole cluster-admin --user member");
         desk.until_deployed("default/eu-web=4,kube-public/web=2,");
+        desk.until("--namespace kube-public workloadservice/web", "Ready");
         desk.server.admin(
             "--namespace kube-public label workloadservice web --overwrite soloist.dev/group=eu",
         );
-        desk.until_deployed("default/eu-web=4,");
+        assert!(
+            desk.until("--namespace kube-public workloadservice/web", "Invalid")
+                .starts_with("its group cannot change")
+        );
+        assert_eq!(desk.deployments(), "default/eu-web=4,kube-public/web=2,");
     }
 
     #[test]

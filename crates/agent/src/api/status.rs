@@ -101,7 +101,7 @@ async fn stores_view(state: &State, why: &str) -> v1::GroupStatus {
     status
 }
 
-async fn outline(state: &State) -> v1::GroupStatus {
+pub(super) async fn outline(state: &State) -> v1::GroupStatus {
     let listed = state.members.list(BootTime::now() + STORE_LIMIT).await;
     let leader = state.leader();
     let mut warnings = Vec::new();

@@ -62,8 +62,10 @@ impl Api {
     pub(super) fn events(&self, request: v1::GetEventsRequest) -> Reply<BoxStream<v1::Event>> {
         let after =
             request.after.and_then(|time| time.try_into().ok()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let tail =
+            request.tail.and_then(|count| self.state.facilities.events.before_last(count as usize));
         let events = stream::unfold(
-            (self.follower(request.follow)?, after),
+            (self.follower(request.follow)?, tail.map_or(after, |tail| tail.max(after))),
             |(mut follower, after)| async move {
                 let state = follower.state.clone();
                 let mut more = state.facilities.events.watch();

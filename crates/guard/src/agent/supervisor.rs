@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use soloist_lease::{BootTime, Enforcer, StepDown, Term, TermEnd, Token};
@@ -51,10 +53,15 @@ pub(super) struct Supervisor {
     runs: HashMap<RunId, Waiters>,
     last_run: RunId,
     leave_by: Option<BootTime>,
+    kills: Arc<AtomicU64>,
 }
 
 impl Supervisor {
-    pub(super) fn new(options: GuardOptions, commands: mpsc::UnboundedReceiver<Command>) -> Self {
+    pub(super) fn new(
+        options: GuardOptions,
+        commands: mpsc::UnboundedReceiver<Command>,
+        kills: Arc<AtomicU64>,
+    ) -> Self {
         Self {
             options,
             commands,
@@ -63,6 +70,7 @@ impl Supervisor {
             runs: HashMap::new(),
             last_run: 0,
             leave_by: None,
+            kills,
         }
     }
 
@@ -71,6 +79,7 @@ impl Supervisor {
             self.converse(&mut link).await;
             if self.leave_by.is_none() {
                 warn!(name: "guard.replaced", "the guard has died or hung; ending its workloads and starting a new one");
+                self.count_kills();
             }
             if let Some(protected) = &self.protected {
                 protected.term.step_down(StepDown::because("the guard ended"));
@@ -212,6 +221,7 @@ impl Supervisor {
             }
             // A renewal may have reached the election in time, but not the guard.
             Report::Expired(token) => {
+                self.count_kills();
                 let request =
                     StepDown::because(TermEnd::Expired.to_string()).cool_down(Duration::ZERO);
                 self.protected_for(token)
@@ -221,6 +231,10 @@ impl Supervisor {
             Report::Cleared(token) if self.protected_for(token).is_some() => self.cleared(),
             Report::Cleared(_) => {}
         }
+    }
+
+    fn count_kills(&self) {
+        self.kills.fetch_add(self.runs.len() as u64, Ordering::Relaxed);
     }
 
     fn not_started(&mut self, run: RunId, error: Error) {

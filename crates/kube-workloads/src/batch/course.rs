@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use tracing::{error, info};
 
 use super::Batch;
-use super::record::{Record, State};
+use super::record::{Record, State, version_of};
 use crate::blueprint::{not_installed, refusal, resource_of};
 use crate::kind::{Kind, selector};
 use crate::removal::is_deleted;
@@ -94,16 +94,28 @@ impl Batch {
     /// Brings the cluster and the record to agree on this version, and on at least this run.
     async fn settle(&self, term: &Term, run: u64) -> Result<Stage, Error> {
         let (home, gvk, lodging) = (&self.home, self.config.object.gvk(), self.lodging().await?);
-        let turn = |record: &mut Record| {
-            record.turn_to(self.config.version());
-            record.begin_run(run);
-        };
-        let record = Record::change(&self.name, term, turn).await?;
         let fence = home.fence_for(&resource_of(&gvk), &lodging.namespace, term).await?;
         let found = match fence.list(&selector(&self.name)).await {
             Err(Error::Refused { code: 404, .. }) => return Err(not_installed(&gvk)),
             found => found?,
         };
+        if found
+            .iter()
+            .any(|object| !is_deleted(object) && version_of(object) != Some(self.config.version()))
+        {
+            let rehearsal = async { fence.rehearse(&self.object_for(&lodging, 0).await?).await };
+            rehearsal.await.map_err(|error| match error {
+                Error::Refused { .. } | Error::Unfit(_) => {
+                    Error::Unfit(format!("{error}; the earlier version stays"))
+                }
+                other => other,
+            })?;
+        }
+        let turn = |record: &mut Record| {
+            record.turn_to(self.config.version());
+            record.begin_run(run);
+        };
+        let record = Record::change(&self.name, term, turn).await?;
         // After the read, so that a workload that is not allowed it has nothing to clear.
         let turn = home.site.turn(&self.name).await;
         home.site.book(&lodging, term).await?;
@@ -138,13 +150,7 @@ impl Batch {
             }
             (None, None) => {
                 home.until_nothing_is_left(&lodging, term).await?;
-                let namespace = Some(lodging.namespace.as_str());
-                let adapter =
-                    self.config.object.adapter(&home.adapters, &home.site, namespace).await?;
-                let object =
-                    self.object(adapter.as_ref(), namespace, record.run).map_err(refusal)?;
-                let object = serde_json::from_value(object)
-                    .map_err(|error| Error::Unfit(error.to_string()))?;
+                let object = self.object_for(&lodging, record.run).await?;
                 let created = fence.create(object).await.map_err(|error| match error {
                     Error::Refused { code: 409, .. } => {
                         Error::Foreign(format!("{} {}", gvk.kind, self.object_name))
@@ -160,6 +166,14 @@ impl Batch {
         })
         .await?;
         Ok(Stage::Underway(lodging, Box::new(object)))
+    }
+
+    async fn object_for(&self, lodging: &Lodging, run: u64) -> Result<DynamicObject, Error> {
+        let namespace = Some(lodging.namespace.as_str());
+        let adapter =
+            self.config.object.adapter(&self.home.adapters, &self.home.site, namespace).await?;
+        let object = self.object(adapter.as_ref(), namespace, run).map_err(refusal)?;
+        serde_json::from_value(object).map_err(|error| Error::Unfit(error.to_string()))
     }
 
     /// Returns when the object has gone, or has ended and that is on record.

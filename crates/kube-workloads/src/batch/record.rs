@@ -36,20 +36,30 @@ pub(super) struct Record {
     unknown: Map<String, Value>,
 }
 
+pub(super) fn version_of(object: &DynamicObject) -> Option<&str> {
+    object.annotations().get(VERSION_ANNOTATION).map(String::as_str)
+}
+
+fn key(workload: &str) -> Result<Key, Error> {
+    Key::new(format!("batches/{workload}")).map_err(|error| Error::Unfit(error.to_string()))
+}
+
 impl Record {
+    pub(super) async fn remove(workload: &str, term: &Term) -> Result<(), Error> {
+        Ok(term.records().remove(&key(workload)?).await?)
+    }
+
     pub(super) async fn change(
         workload: &str,
         term: &Term,
         change: impl Fn(&mut Self),
     ) -> Result<Self, Error> {
-        let key = Key::new(format!("batches/{workload}"))
-            .map_err(|error| Error::Unfit(error.to_string()))?;
         let change = |record: Option<Self>| {
             let mut record = record.unwrap_or_default();
             change(&mut record);
             record
         };
-        Ok(term.records().update(&key, change).await?)
+        Ok(term.records().update(&key(workload)?, change).await?)
     }
 
     pub(super) fn turn_to(&mut self, version: &str) {
@@ -73,9 +83,8 @@ impl Record {
 
     /// A later run than the record's means that the store has lost the record.
     pub(super) fn is_about(&self, object: &DynamicObject) -> bool {
-        let annotation = |key| object.annotations().get(key);
-        annotation(VERSION_ANNOTATION) == Some(&self.version)
-            && annotation(RUN_ANNOTATION).and_then(|run| run.parse().ok()) >= Some(self.run)
+        let run = object.annotations().get(RUN_ANNOTATION).and_then(|run| run.parse().ok());
+        version_of(object) == Some(&self.version) && run >= Some(self.run)
     }
 
     pub(super) fn note(&mut self, status: &Status) {

@@ -14,7 +14,7 @@ use soloist_kube_fence::{Error, News, call, create_strictly, follow};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::sights::{Sight, Sights};
+use super::sights::{Sight, Sights, is_suspended};
 use super::{Bisection, Progress};
 use crate::blueprint::{not_installed, resource_of};
 
@@ -141,7 +141,9 @@ impl Bisection {
                 Some(news) = pods.next() => take_in(news, |sight| sights.note(sight)).map(drop)?,
                 () = sleep_until(deadline) => {}
             }
-            placed_at = placed_at.or_else(|| sights.absent().is_empty().then(Instant::now));
+            placed_at = placed_at
+                .or_else(|| sights.absent().is_empty().then(Instant::now))
+                .filter(|_| !is_suspended(&status));
         };
         let took = began.elapsed();
         let logs = if outcome == Outcome::Failed { job.logs(&sights).await } else { Vec::new() };

@@ -37,14 +37,16 @@ impl From<Pod> for Sight {
         };
         let has_failed = status.phase.as_deref() == Some("Failed");
         // A sidecar is among the init containers, and is killed even when all goes well.
-        let containers = [
-            status.container_statuses.as_ref(),
-            status.init_container_statuses.as_ref().filter(|_| has_failed),
-        ];
+        let is_a_sidecar = |name: &str| {
+            spec.init_containers
+                .iter()
+                .flatten()
+                .any(|init| init.name == name && init.restart_policy.is_some())
+        };
+        let containers =
+            status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
         let failed = containers
-            .into_iter()
-            .flatten()
-            .flatten()
+            .filter(|container| !is_a_sidecar(&container.name))
             .find_map(|container| Some((container, exit_code(container)?)));
         let failure = match failed {
             Some((_, code)) => Some(format!("exited with code {code}")),
@@ -75,6 +77,11 @@ impl From<Pod> for Sight {
             },
         }
     }
+}
+
+/// As when a queue takes its nodes back. Each kind has this in its reason.
+pub(super) fn is_suspended(job: &Status) -> bool {
+    job.phase == Phase::Pending && job.reason.contains("Suspend")
 }
 
 pub(super) struct Sights<'a> {
@@ -112,7 +119,9 @@ impl<'a> Sights<'a> {
         let jobs_word =
             format!("{}: {:.600}", job.reason, job.message).trim_end_matches([':', ' ']).to_owned();
         let complaint = self.pods.values().find_map(|pod| pod.complaint.clone());
-        if !absent.is_empty() {
+        if is_suspended(job) {
+            return is_late.then_some((Outcome::NotRun(Vec::new()), jobs_word));
+        } else if !absent.is_empty() {
             let reason =
                 format!("no Pod ran on {}: {}", absent.join(", "), complaint.unwrap_or(jobs_word));
             return (has_ended || is_late).then_some((Outcome::NotRun(absent), reason));

@@ -80,7 +80,10 @@ impl Served {
             "revisionHistoryLimit": 2,
         });
         spec["template"]["metadata"]["annotations"][HASH_ANNOTATION] = json!(hash);
-        if self.kind == Kind::Deployment {
+        if self.kind == Kind::Deployment && self.config.has_standbys() {
+            // Their lease keeps them apart, and Recreate would wait for a Pod on a lost node.
+            spec["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": "100%"}});
+        } else if self.kind == Kind::Deployment {
             spec["strategy"] = json!({"type": "Recreate"});
         } else {
             spec["serviceName"] = json!(self.object_name);

@@ -68,8 +68,9 @@ impl<'a> Repairs<'a> {
     /// Says whether it has had to undo another's change. The view may lag, so only what is read now counts.
     pub(super) async fn make(&mut self, seen: &Seen) -> Result<bool, Error> {
         let (served, mut due) = (self.served, Vec::new());
+        // The controller first, as the Service must not change without it.
         for kind in
-            [Kind::Service, served.kind].into_iter().filter(|kind| self.has_drifted(*kind, seen))
+            [served.kind, Kind::Service].into_iter().filter(|kind| self.has_drifted(*kind, seen))
         {
             let found = match self.find(kind, &served.object_name).await {
                 Err(Error::Foreign(_)) if kind == Kind::Service && served.service().is_none() => {
@@ -180,10 +181,16 @@ impl<'a> Repairs<'a> {
         let has_standbys =
             |object: &DynamicObject| object.annotations().contains_key(INSTALLER_ANNOTATION);
         match (wanted, found) {
+            (_, Some(found)) if kind == Kind::Service && !self.refusals.is_empty() => {
+                fence.stamp(&found).await
+            }
             (None, None) => Ok(None),
             (None, Some(found)) => fence.delete(&found, None).await.map(|()| None),
             // In a rollout, Pods that take no lease would run beside those that do, or beside each other.
             (Some(wanted), Some(found)) if has_standbys(&wanted) != has_standbys(&found) => {
+                if let Err(error) = fence.rehearse(&wanted).await {
+                    return self.keep(kind, &found, error).await;
+                }
                 fence.delete(&found, None).await?;
                 Err(Error::Waiting("its earlier Pods to end".to_owned()))
             }
@@ -213,21 +220,32 @@ impl<'a> Repairs<'a> {
         {
             info!(name: "workload.adopted", workload = %name, "adopted its {}", kind.name());
         }
-        let written = match fence.update(found, |latest| overwrite(latest, wanted)).await {
-            Err(Error::Refused { code: 422, message, .. }) => {
-                let refusal = if message.contains("updates to statefulset spec") {
-                    format!(
-                        "the volumes of a StatefulSet cannot change, so it runs as it was; undo that, or have it made anew on the same claims with `soloist restart {name}`"
-                    )
-                } else {
-                    format!("its {} stays as it was, as Kubernetes says: {message}", kind.name())
-                };
-                self.refusals.insert(kind, refusal);
-                fence.stamp(found).await?
-            }
-            written => written?,
+        match fence.update(found, |latest| overwrite(latest, wanted)).await {
+            Ok(None) => Err(Error::Waiting(format!("its earlier {} to go", kind.name()))),
+            Err(error) => self.keep(kind, found, error).await,
+            written => written,
+        }
+    }
+
+    /// Adopts an object as it is, if the error is that Kubernetes will not have its next version.
+    async fn keep(
+        &mut self,
+        kind: Kind,
+        found: &DynamicObject,
+        error: Error,
+    ) -> Result<Option<DynamicObject>, Error> {
+        let Error::Refused { code: 400 | 422, message, .. } = error else { return Err(error) };
+        let refusal = if message.contains("updates to statefulset spec") {
+            format!(
+                "the volumes of a StatefulSet cannot change, so it runs as it was; undo that, or have it made anew on the same claims with `soloist restart {}`",
+                self.served.name
+            )
+        } else {
+            format!("its {} stays as it was, as Kubernetes says: {message}", kind.name())
         };
-        written
+        self.refusals.insert(kind, refusal);
+        let stamped = self.fence(kind).await?.stamp(found).await?;
+        stamped
             .map(Some)
             .ok_or_else(|| Error::Waiting(format!("its earlier {} to go", kind.name())))
     }

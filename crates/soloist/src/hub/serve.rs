@@ -39,6 +39,8 @@ pub(crate) struct Flags {
     state_dir: state_dir::Flag,
     #[command(flatten)]
     api: endpoints::Api,
+    #[command(flatten)]
+    observe: crate::observe::Flags,
 }
 
 pub(super) fn run(flags: &Flags, logging: &Logging) -> Result<ExitCode, Failure> {
@@ -77,6 +79,7 @@ async fn assemble(flags: &Flags) -> Result<Hub, Failure> {
         info!(address = %listener.address(), "listening for agents");
         hub = hub.external_url(listener.address().to_string()).listen_to_agents(listener);
     }
+    hub = flags.observe.open().await?.into_iter().fold(hub, Hub::observe);
     if let Some(file) = &flags.agents_file {
         hub = hub.dial(AgentList::load(file.clone())?);
     }

@@ -153,6 +153,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer
@@ -457,6 +460,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer
@@ -812,6 +818,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer
@@ -1166,6 +1175,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer
@@ -1490,6 +1502,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer
@@ -1771,6 +1786,9 @@ spec:
                 description: Facts that depend on its kind.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              group:
+                description: The group that runs it, which cannot change.
+                type: string
               observedGeneration:
                 description: The latest generation that the leader has looked at.
                 type: integer

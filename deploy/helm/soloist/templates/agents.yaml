@@ -54,6 +54,7 @@ spec:
             - --lease=k8s://
             - --lease-duration={{ .Values.leaseDuration }}
             - --label-pod
+            - --observability-listen=0.0.0.0:9400
             - --service-account={{ .Release.Name }}-workload
             - --standby-service-account={{ .Release.Name }}-standby
             - --standby-image={{ include "soloist.image" . }}
@@ -74,9 +75,14 @@ spec:
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
+          ports:
+            - {name: observe, containerPort: 9400}
+          livenessProbe:
+            httpGet: {path: /livez, port: observe}
+            timeoutSeconds: 5
           readinessProbe:
-            exec:
-              command: [soloist, status]
+            httpGet: {path: /readyz, port: observe}
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
@@ -117,6 +123,8 @@ metadata:
     {{- include "soloist.labels" . | nindent 4 }}
 spec:
   clusterIP: None
+  ports:
+    - {name: dashboard, port: 9400}
   selector:
     {{- include "soloist.selector" . | nindent 4 }}
     soloist.dev/leader: {{ .Values.group | quote }}

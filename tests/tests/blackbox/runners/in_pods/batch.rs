@@ -48,6 +48,10 @@ fn it_is_adopted_and_its_next_version_waits_for_its_pods() {
     first.signal(Signal::SIGKILL);
     until_phase(&stage, "b", "running");
     assert!(scene.ok("logs w").ends_with(" | hello from w\n"));
+    write(&stage, "true", json!({"backofLimit": 1}));
+    scene.until("status", |status| {
+        status["workloads"][0]["reason"].to_string().contains("the earlier version stays")
+    });
     assert_eq!(scene.sightings(), [copy]);
 
     write(&stage, "exec ./witness . drain=2500", json!({}));

@@ -109,6 +109,16 @@ fn a_service_is_steered_updated_and_repaired_and_keeps_its_address() {
         stage.ground.admin(&edit.replace("NAME", &name));
         wait_long(edit, || stage.field(kind, path) == restored);
     }
+    for standbys in [0, 1] {
+        let resources = json!({"cpu": 1, "requests": {"cpu": 2 + standbys}});
+        let refused =
+            json!({"command": "true", "ports": [81], "standbys": standbys, "resources": resources});
+        scene.write("soloist.yaml", manifest("service", json!({"w": stage.served(refused)})));
+        stage.until_reason(&format!("Invalid value: \\\"{}", 2 + standbys));
+        assert_eq!(stage.field("service", ".spec.ports[0].port"), "80");
+    }
+    scene.write("soloist.yaml", service(&stage, 2));
+    stage.until_healthy("a");
     assert_eq!(scene.starts().len(), 3);
     // Its Pod drains meanwhile, and the new one must wait for that.
     stage.ground.admin(&format!("delete deployment {name} --wait=false"));

@@ -72,7 +72,7 @@ pub(super) fn start_with_users(commands: &[&str], search_path: Option<&str>) -> 
 }
 
 /// The backups that editors and package managers leave in `cron.d` have a `.` or a `~` in their names.
-pub(super) fn is_ignored_by_cron(path: &Path) -> bool {
+pub(crate) fn is_ignored_by_cron(path: &Path) -> bool {
     is_system_path(path)
         && path.file_name().is_some_and(|name| name.to_string_lossy().contains(['.', '~', '#']))
 }

@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "tests")]
 
+mod docs;
+mod import;
+mod kubernetes;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -9,6 +13,11 @@ use serde_json::{Value, json};
 
 /// The exit code, and stdout or else stderr, of `soloist` in a folder that has `m.yaml`.
 fn soloist(words: &str, manifest: impl AsRef<[u8]>, env: &[(&str, &str)]) -> (i32, String) {
+    let (code, out, err) = run(words, manifest, env);
+    (code, if code == 0 { out } else { err })
+}
+
+fn run(words: &str, manifest: impl AsRef<[u8]>, env: &[(&str, &str)]) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("m.yaml"), manifest).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_soloist"));
@@ -20,9 +29,8 @@ fn soloist(words: &str, manifest: impl AsRef<[u8]>, env: &[(&str, &str)]) -> (i3
         .envs(env.iter().copied());
     let output = command.output().unwrap();
     let text =
-        String::from_utf8(if output.status.success() { output.stdout } else { output.stderr })
-            .unwrap();
-    (output.status.code().unwrap(), text.replace(folder.path().to_str().unwrap(), "/HERE"))
+        |bytes| String::from_utf8(bytes).unwrap().replace(folder.path().to_str().unwrap(), "/HERE");
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
 fn configs(manifest: impl AsRef<[u8]>) -> Value {
@@ -79,8 +87,8 @@ fn values_are_kept_as_typed() {
 #[test]
 fn every_problem_is_located_in_one_pass_and_no_value_is_quoted() {
     assert_eq!(
-        refusal(include_str!("fixtures/problems.yaml")),
-        include_str!("fixtures/problems.txt")
+        refusal(include_str!("../fixtures/problems.yaml")),
+        include_str!("../fixtures/problems.txt")
     );
 }
 
@@ -117,7 +125,7 @@ fn the_examples_are_valid() {
     let workloads =
         manifests.map(|path| configs(std::fs::read(path).unwrap()).as_array().unwrap().len());
     assert!(workloads.sum::<usize>() > 0);
-    let job = include_str!("../../../examples/bisect/node-check.yaml");
+    let job = include_str!("../../../../examples/bisect/node-check.yaml");
     assert_eq!(soloist("bisect -f m.yaml --nodes a,b --dry-run", job, &[]).0, 0);
 }
 
@@ -150,35 +158,6 @@ fn completions_offer_the_commands_that_are_for_users() {
 }
 
 #[test]
-fn crontabs_are_imported_with_their_users_and_zones_and_what_is_lost_is_flagged() {
-    let crontab = "MAILTO=ops\r\nA='1 '\n# Rotate.\n17 *\t* * *\troot    cd / && run-parts /x\nCRON_TZ=Asia/Tokyo\n@daily root run-parts /y\n@reboot root /z\n";
-    let (_, manifest) = soloist("import m.yaml", crontab, &[("TZ", "Europe/Berlin")]);
-    assert!(manifest.contains("  # Rotate.\n"));
-    let configs = configs(manifest);
-    let fields = |index: usize| {
-        ["schedule", "timeZone", "user", "command", "env"].map(|key| &configs[index]["config"][key])
-    };
-    assert_eq!(
-        json!(fields(0)),
-        json!(["17 * * * *", "Europe/Berlin", "root", "cd / && run-parts /x", {"A": "1 "}])
-    );
-    assert_eq!(
-        json!([&configs[1]["name"], fields(1)[1], &configs[2]]),
-        json!(["run-parts-2", "Asia/Tokyo", null])
-    );
-
-    let (_, users) =
-        soloist("import m.yaml", "# Mac\r@daily backup --full\r@daily /bin/true x\r", &[]);
-    assert!(users.contains("\"backup --full\"") && !users.contains("user:"), "{users}");
-    assert_eq!(soloist("import m.yaml", "", &[]).0, 2);
-    let (code, errors) = soloist("import m.yaml", "0 0 30 2 * true\nnonsense\n* * * * *\n", &[]);
-    assert_eq!(
-        (code, errors.lines().map(|line| &line[..10]).collect::<Vec<_>>()),
-        (2, vec!["m.yaml:1:1", "m.yaml:2:1", "m.yaml:3:1"])
-    );
-}
-
-#[test]
 fn a_task_keeps_its_version_from_release_to_release() {
     let task = configs(
         "{type: task, name: t, config: {command: [./migrate, 3], env: {A: b}, timeout: 5m}}",
@@ -205,84 +184,5 @@ fn a_field_that_the_resource_cannot_honour_is_refused() {
     for (workload_type, fields, complaint) in cases {
         let refusal = refusal(format!("{{type: {workload_type}, name: w, config: {{{fields}}}}}"));
         assert!(refusal.contains(complaint) && refusal.lines().count() == 1, "{refusal}");
-    }
-}
-
-const JOB: &str = "{apiVersion: batch/v1, kind: Job, spec: {template: {spec: {volumes: [{secret: {defaultMode: 0440}}], containers: [{name: c}]}}}}";
-
-#[test]
-fn objects_are_rendered_without_a_cluster() {
-    let manifest = format!(
-        "- {{type: persistent, name: db, config: {{image: a, ports: [1], volumes: [{{name: d, mountPath: /d, size: 1Gi, accessMode: ReadWriteMany}}]}}}}\n\
-         - {{type: batch, name: train, config: {{nodes: 3, object: {JOB}}}}}"
-    );
-    let (code, printed) =
-        soloist("render --json --group eu --namespace shop m.yaml", manifest, &[]);
-    assert_eq!(code, 0, "{printed}");
-    let items = serde_json::from_str::<Value>(&printed).unwrap()["items"].take();
-    let names =
-        items.as_array().unwrap().iter().map(|item| {
-            json!([item["kind"], item["metadata"]["namespace"], item["metadata"]["name"]])
-        });
-    let expected = [
-        ("PersistentVolumeClaim", "d-eu-db-0"),
-        ("Service", "eu-db"),
-        ("StatefulSet", "eu-db"),
-        ("Job", "eu-train"),
-    ];
-    assert_eq!(names.collect::<Vec<_>>(), expected.map(|(kind, name)| json!([kind, "shop", name])));
-    let job = &items[3]["spec"];
-    assert_eq!(
-        [&job["parallelism"], &job["template"]["spec"]["volumes"][0]["secret"]["defaultMode"]],
-        [3, 0o440]
-    );
-}
-
-#[test]
-fn what_kubernetes_objects_cannot_be_is_refused() {
-    let train_job = "{apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, spec: {runtimeRef: {name: r}, podSpecOverrides: []}}";
-    for (workload_type, config, complaint) in [
-        ("service", "image: a, standbys: 1".to_owned(), "standbys: needs `command`"),
-        ("service", "image: a, leaseDuration: 5s".to_owned(), "no effect without `standbys`"),
-        (
-            "persistent",
-            "image: a, command: b, standbys: 1, volumes: [{name: d, mountPath: /d, size: 1Gi}]"
-                .to_owned(),
-            "ReadWriteMany",
-        ),
-        (
-            "batch",
-            "object: {apiVersion: v1, kind: Pod, spec: {}}".to_owned(),
-            "no adapter for v1 Pod",
-        ),
-        ("batch", format!("object: {JOB}, nodes: 0"), "nodes: a job cannot have 0 nodes"),
-        (
-            "batch",
-            format!("object: {train_job}, labels: {{a: b}}"),
-            "labels: a TrainJob of Kubeflow Trainer 2.0 cannot",
-        ),
-        ("batch", format!("object: {train_job}, env: {{a: b}}"), "under `spec.trainer`"),
-    ] {
-        let printed = refusal(format!("{{type: {workload_type}, name: w, config: {{{config}}}}}"));
-        assert!(printed.contains(complaint), "{printed}");
-    }
-}
-
-#[test]
-fn a_dry_run_of_a_bisection_prints_its_first_job() {
-    let (code, printed) = soloist("bisect -f m.yaml --nodes b,a,c --dry-run --json", JOB, &[]);
-    assert_eq!(code, 0, "{printed}");
-    let spec = serde_json::from_str::<Value>(&printed).unwrap()["items"][0]["spec"].take();
-    assert_eq!(
-        (&spec["completions"], spec.to_string().matches("metadata.name").count()),
-        (&json!(3), 3)
-    );
-    for (flags, complaint) in [
-        ("--nodes a", "needs 2 nodes"),
-        ("--nodes a,b --selector c", "cannot be used with"),
-        ("--nodes a,b --repeat 0", "--repeat"),
-    ] {
-        let (code, printed) = soloist(&format!("bisect -f m.yaml --dry-run {flags}"), JOB, &[]);
-        assert!(code == 2 && printed.contains(complaint), "{printed}");
     }
 }

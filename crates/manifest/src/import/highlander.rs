@@ -1,0 +1,160 @@
+//! k8-highlander's config file and custom resources, as workloads on Kubernetes.
+
+mod reader;
+mod settings;
+mod workload;
+
+use std::path::{Path, PathBuf};
+
+use self::reader::Reader;
+use super::writer::Writer;
+use crate::tree::{Content, Flaw, Node};
+use crate::yaml;
+
+const API_VERSION: &str = "highlander.plexobject.io/v1";
+/// Each type, its list in the config file, and its kind of resource.
+const TYPES: [(&str, &str, &str); 4] = [
+    ("process", "processes", "WorkloadProcess"),
+    ("cronjob", "cronJobs", "WorkloadCronJob"),
+    ("service", "services", "WorkloadService"),
+    ("persistent", "persistentSets", "WorkloadPersistent"),
+];
+
+#[derive(Default)]
+pub(super) struct Highlander {
+    config: Option<(PathBuf, Node)>,
+    resources: Vec<Resource>,
+}
+
+struct Resource {
+    file: PathBuf,
+    node: Node,
+    workload_type: &'static str,
+    kind: &'static str,
+    name: String,
+    namespace: Option<String>,
+}
+
+impl Highlander {
+    pub(super) fn read(&mut self, path: &Path, text: &str, out: &mut Writer<'_>) {
+        let mut flaws = Vec::new();
+        match yaml::parse(text, &mut flaws) {
+            Ok(documents) => {
+                documents.iter().for_each(|document| self.take_in(path, document, out))
+            }
+            Err(fatal) => flaws.push(fatal),
+        }
+        flaws.into_iter().for_each(|flaw| out.refuse(path, flaw));
+    }
+
+    fn take_in(&mut self, path: &Path, document: &Node, out: &mut Writer<'_>) {
+        let (mut keys, here) =
+            (Reader::new(path, document), |message: &str| Flaw::at(document.position, message));
+        let (version, kind) = (keys.text("apiVersion"), keys.text("kind"));
+        let known = TYPES
+            .iter()
+            .find(|(_, _, own)| Some(*own) == kind.as_deref())
+            .filter(|_| version.as_deref() == Some(API_VERSION));
+        let workloads = keys.node("workloads").map(|workloads| workloads.content.as_ref());
+        match (known, kind) {
+            _ if document.is_null() => {}
+            (Some(&(workload_type, _, kind)), _) => {
+                let mut metadata = keys.child("metadata", out);
+                let Some(name) = metadata.text("name") else {
+                    return out.refuse(path, here("this resource has no `metadata.name`; add one"));
+                };
+                self.resources.push(Resource {
+                    file: path.to_owned(),
+                    node: document.clone(),
+                    workload_type,
+                    kind,
+                    name,
+                    namespace: metadata.text("namespace"),
+                });
+            }
+            (None, Some(kind)) if kind.ends_with("List") => {
+                keys.items("items", out).iter().for_each(|item| self.take_in(path, item, out))
+            }
+            (None, Some(kind)) => out.warn(
+                path,
+                here(&format!("this {kind:?} is left out, as it is no workload of {API_VERSION}")),
+            ),
+            _ if matches!(workloads, Some(Content::List(_))) => {
+                out.refuse(path, here("this is a Soloist manifest already; use it as it is"))
+            }
+            _ if workloads.is_none() && !settings::has_any(&mut keys) => {
+                out.refuse(path, here("this is neither k8-highlander's config, which has `workloads`, nor one of its resources"));
+            }
+            _ if self.config.is_some() => out.refuse(
+                path,
+                here("a second config, which is another group's; import each by itself"),
+            ),
+            _ => self.config = Some((path.to_owned(), document.clone())),
+        }
+    }
+
+    /// A resource becomes a workload whether the config refers to it or not, as k8-highlander watches them all.
+    pub(super) fn finish(self, out: &mut Writer<'_>) {
+        let mut group = None;
+        if let Some((path, config)) = &self.config {
+            let mut config = Reader::new(path, config);
+            group = settings::import(&mut config, out);
+            let mut lists = config.child("workloads", out);
+            for (workload_type, list, _) in TYPES {
+                for entry in lists.items(list, out) {
+                    self.import_entry(
+                        workload_type,
+                        Reader::of_mapping(path, entry, out),
+                        group.as_deref(),
+                        out,
+                    );
+                }
+            }
+            [config, lists].into_iter().for_each(|reader| reader.finish(out));
+        } else if !self.resources.is_empty() {
+            out.flags.push("--lease k8s://".to_owned());
+        }
+        for resource in &self.resources {
+            let spec = Reader::new(&resource.file, &resource.node).child("spec", out);
+            workload::import(
+                resource.workload_type,
+                &resource.name,
+                resource.namespace.clone(),
+                spec,
+                group.as_deref(),
+                out,
+            );
+        }
+    }
+
+    fn import_entry(
+        &self,
+        workload_type: &str,
+        mut entry: Reader<'_>,
+        group: Option<&str>,
+        out: &mut Writer<'_>,
+    ) {
+        let (name, namespace) = (entry.text("name"), entry.text("namespace"));
+        if !entry.has("workloadCRDRef") {
+            return match name {
+                Some(name) => workload::import(workload_type, &name, namespace, entry, group, out),
+                None => entry.refuse(out, "this workload has no `name`; add one"),
+            };
+        }
+        let mut reference = entry.child("workloadCRDRef", out);
+        let [kind, wanted, namespace] =
+            ["kind", "name", "namespace"].map(|key| reference.text(key).unwrap_or_default());
+        let namespace = if namespace.is_empty() { "default" } else { &namespace };
+        let is_it = |resource: &&Resource| {
+            (resource.kind, &resource.name) == (&kind, &wanted)
+                && resource.namespace.as_deref().is_none_or(|own| own == namespace)
+        };
+        match self.resources.iter().find(is_it) {
+            None => reference.refuse(out, format!("no file has the {kind} {namespace}/{wanted}; add the output of `kubectl --namespace {namespace} get {kind} {wanted} --output yaml`")),
+            Some(resource) if resource.workload_type != workload_type => reference.refuse(out, format!("a {kind} cannot be in this list; move it")),
+            Some(_) if name.is_some_and(|name| name != wanted) => entry.warn(out, format!("this workload is named `{wanted}`, after its resource, as it is in k8-highlander")),
+            Some(_) => {}
+        }
+        entry.finish_with(out, "the resource that it refers to decides everything");
+    }
+}

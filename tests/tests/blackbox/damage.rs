@@ -1,0 +1,110 @@
+//! Damaged records and disks give a clear message, and never a second copy.
+
+use std::fs;
+
+use serde_json::json;
+use soloist_tests::{Scene, wait_until};
+
+use crate::{manifest, processes};
+
+/// Overwrites a record of the file store, and says whether there was one.
+fn spoil(scene: &Scene, key: &str, text: &str) -> bool {
+    let files = fs::read_dir(scene.path(&format!("state/leases/default/v1/{key}")))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let values: Vec<_> =
+        files.filter(|file| file.file_name().to_string_lossy().starts_with("value.")).collect();
+    values.iter().any(|file| {
+        fs::OpenOptions::new()
+            .write(true)
+            .truncate(true)
+            .open(file.path())
+            .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()))
+            .is_ok()
+    })
+}
+
+#[test]
+fn a_corrupt_lease_counts_as_held() {
+    let scene = Scene::new();
+    scene.write("soloist.yaml", processes(json!({"w": {"command": "exec ./witness ."}})));
+    let mut leader = scene.agent("a", "--lease-duration 3s");
+    scene.nth_start(1);
+    leader.freeze_with_guard();
+    assert!(spoil(&scene, "lease", "{\"format\": 1, \"hol"));
+    let standby = scene.agent("b", "--lease-duration 3s");
+    standby.until_logged("the lease record cannot be read");
+    assert_eq!(scene.nth_start(2).leader, "b");
+}
+
+#[test]
+fn a_corrupt_record_is_named_and_holds_up_what_depends_on_it_until_it_is_removed() {
+    for key in ["stopped", "tasks%w"] {
+        let scene = Scene::new();
+        scene
+            .write("soloist.yaml", manifest("task", json!({"w": {"command": "echo ran >> runs"}})));
+        let mut first = scene.agent("a", "");
+        scene.until("status", |status| status["workloads"][0]["phase"] == "succeeded");
+        wait_until("the record", || scene.path(&format!("state/leases/default/v1/{key}")).exists());
+        first.stop();
+        assert!(spoil(&scene, key, "\0\0\0"));
+        let _second = scene.agent("b", "");
+        let complaint = format!("the record `{}` cannot be read", key.replace('%', "/"));
+        scene.until("status", |status| {
+            status["workloads"][0]["reason"].to_string().contains(&complaint)
+        });
+        assert_eq!(scene.read("runs"), "ran\n");
+        fs::remove_dir_all(scene.path(&format!("state/leases/default/v1/{key}"))).unwrap();
+        scene.until("status", |status| status["workloads"][0]["phase"] == "succeeded");
+    }
+}
+
+mod in_namespaces {
+    use super::*;
+
+    /// The state directory is a small disk, in a mount namespace that both agents share.
+    #[test]
+    #[ignore = "needs user namespaces; run `cargo xtask test`"]
+    fn a_full_or_read_only_state_directory_is_named_and_outlasted() {
+        let scene = Scene::new();
+        scene.write(
+            "soloist.yaml",
+            processes(json!({"w": {"command": "echo hello; exec ./witness ."}})),
+        );
+        let script = "mkdir state; mount -t tmpfs -o size=1m none state
+            mount -o remount,ro state; ./soloist agent -f soloist.yaml 2> refused; mount -o remount,rw state
+            for id in a b; do ./soloist agent -f soloist.yaml --lease-duration 2s --id $id & done
+            until [ -e fill ]; do sleep 0.05; done
+            until [ -e free ]; do cat /dev/zero >> state/ballast 2> /dev/null; done
+            rm state/ballast; wait";
+        let mut unshare = scene.command("all", "unshare");
+        let all = scene.start(
+            "all",
+            unshare.args([
+                "--map-root-user",
+                "--mount",
+                "--pid",
+                "--fork",
+                "--kill-child",
+                "--mount-proc",
+                "sh",
+                "-c",
+                script,
+            ]),
+        );
+        scene.nth_start(1);
+        assert!(
+            scene.read("refused").contains("Read-only file system")
+                && scene.read("refused").contains("choose a")
+        );
+        scene.write("fill", "");
+        all.until_logged("free some space there");
+        wait_until("the copy to end", || {
+            scene.sightings().last().is_some_and(|last| last.what == "exit")
+        });
+        let earlier = scene.starts().len();
+        scene.write("free", "");
+        scene.nth_start(earlier + 1);
+    }
+}

@@ -38,7 +38,6 @@ const FROM_CONDA: &[(&str, &str)] = &[
     ("kubectl", "kubernetes-client=1.34.3"),
     ("helm", "kubernetes-helm=3.19.0"),
     ("grpcurl", "grpcurl"),
-    ("promtool", "prometheus"),
     ("cargo-deny", "cargo-deny"),
 ];
 const PEERS: &[(&str, &str)] = &[("s6-svscan", "s6"), ("runsvdir", "runit")];
@@ -51,7 +50,7 @@ pub(crate) fn install(with_peers: bool) -> Result<()> {
         .filter(|(program, _)| !is_installed(program))
         .map(|(_, package)| package)
         .collect();
-    if !missing.is_empty() {
+    if !missing.is_empty() || !is_installed("promtool") {
         let sudo = if is_root() { "" } else { "sudo " };
         let apt = |arguments| {
             command(&format!(
@@ -73,6 +72,13 @@ pub(crate) fn install(with_peers: bool) -> Result<()> {
         run(command(&format!("micromamba {verb} --quiet --yes --channel conda-forge --prefix"))
             .arg(conda_prefix())
             .args(missing))?;
+    }
+    if !is_installed("promtool") {
+        // conda-forge's Prometheus lacks it, and installing Debian's would start a server.
+        let unpack = "apt-get -qq download prometheus && dpkg --fsys-tarfile prometheus_*.deb \
+            | tar -x --strip-components 2 ./usr/bin/promtool && rm prometheus_*.deb";
+        std::fs::create_dir_all(conda_prefix())?;
+        run(command("sh -c").arg(unpack).current_dir(conda_prefix()))?;
     }
     println!("everything that the tests use is installed");
     Ok(())

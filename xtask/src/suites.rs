@@ -57,7 +57,7 @@ const SUITES: &[Suite] = &[
     Suite {
         module: "with_promtool",
         is_possible: || is_installed("promtool"),
-        needs: "promtool (conda-forge: prometheus, by micromamba)",
+        needs: "promtool (Debian: prometheus)",
     },
     Suite {
         module: "in_a_browser",

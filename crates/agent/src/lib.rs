@@ -163,6 +163,7 @@ impl Agent {
             outcome = leadership::campaign(&state, &self.elector, &self.guard, shutdown.clone()) => outcome,
             () = follow_files => Ok(()),
             () = state.keep_hashing() => Ok(()),
+            () = state.keep_trimming() => Ok(()),
             () = give_up_if_need_be => Ok(()),
         };
         state.close(tasks).await;

@@ -7,13 +7,16 @@ use std::time::Duration;
 use soloist_manager::{Changes, Manager, Source};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{error, info};
 
 use crate::Error;
 use crate::settle::{Snapshot, Writers};
 
-/// How often the files are looked at. Looking, unlike inotify, sees every kind of replacement.
+/// How often the files are looked at while something is going on in their folders.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// And otherwise. Looking, unlike inotify, sees every kind of replacement.
+const IDLY_EVERY: Duration = Duration::from_secs(2);
 /// How many looks in a row must agree before a change is read.
 const LOOKS_TO_SETTLE: u32 = 3;
 
@@ -76,7 +79,7 @@ impl ManifestFiles {
         let (mut latest, mut agreeing_looks) = (self.loaded.clone(), LOOKS_TO_SETTLE);
         let (mut waiters, mut has_told) = (Vec::<Waiter>::new(), false);
         loop {
-            let is_being_written = writers.any(&latest);
+            let (is_being_written, looked_at) = (writers.any(&latest), Instant::now());
             let is_due =
                 !waiters.is_empty() || (latest != self.loaded && agreeing_looks >= LOOKS_TO_SETTLE);
             if is_due && is_being_written && !std::mem::replace(&mut has_told, true) {
@@ -92,7 +95,17 @@ impl ManifestFiles {
                 }
                 (self.loaded, has_told) = (latest.clone(), false);
             }
-            if let Ok(Some(waiter)) = tokio::time::timeout(LOOK_EVERY, self.requests.recv()).await {
+            let is_idle = latest == self.loaded && waiters.is_empty();
+            let next_look = async {
+                if is_idle {
+                    let _ = timeout(IDLY_EVERY, writers.until_stirring()).await;
+                }
+                // After a quiet spell, the first look is not put off.
+                sleep_until(looked_at + LOOK_EVERY).await;
+            };
+            if let Some(waiter) =
+                tokio::select! { waiter = self.requests.recv() => waiter, () = next_look => None }
+            {
                 waiters.retain(|waiter| !waiter.is_closed());
                 waiters.push(waiter);
             }

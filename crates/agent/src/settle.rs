@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
+use tokio::net::unix::pipe::Receiver;
 use tokio::task::{JoinError, spawn_blocking};
 
 /// A writer that keeps a file open and is silent for this long is taken to have finished.
@@ -47,13 +50,31 @@ impl Snapshot {
 /// half of a file is valid. Without inotify, only the quiet between looks guards against that.
 pub(crate) struct Writers {
     inotify: Option<Inotify>,
+    /// The same descriptor, only to wait on.
+    bell: Option<Receiver>,
     folders: HashMap<WatchDescriptor, PathBuf>,
     last_writes: HashMap<PathBuf, Instant>,
 }
 
 impl Writers {
     pub(crate) fn new() -> Self {
-        Self { inotify: Inotify::init().ok(), folders: HashMap::new(), last_writes: HashMap::new() }
+        let inotify = Inotify::init().ok();
+        let bell = |inotify: &Inotify| {
+            inotify.as_fd().try_clone_to_owned().and_then(Receiver::from_owned_fd_unchecked).ok()
+        };
+        Self {
+            bell: inotify.as_ref().and_then(bell),
+            inotify,
+            folders: HashMap::new(),
+            last_writes: HashMap::new(),
+        }
+    }
+
+    /// Waits for something to happen in the files' folders.
+    pub(crate) async fn until_stirring(&self) {
+        let Some(bell) = &self.bell else { return std::future::pending().await };
+        let _ = bell.readable().await;
+        let _ = bell.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));
     }
 
     pub(crate) fn any(&mut self, files: &Snapshot) -> bool {

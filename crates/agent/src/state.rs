@@ -21,6 +21,7 @@ use crate::{Agent, ManifestFiles, PushedConfig, Reloader};
 const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
 /// A feed changes one config at a time, and may have thousands.
 const TIME_BETWEEN_HASHES: Duration = Duration::from_millis(250);
+const TIME_TO_CALM: Duration = Duration::from_millis(1500);
 
 pub(crate) struct State {
     pub(crate) group: Group,
@@ -122,6 +123,20 @@ impl State {
             let _ = configs.changed().await;
             if self.feed.is_some() {
                 tokio::time::sleep(TIME_BETWEEN_HASHES).await;
+            }
+        }
+    }
+
+    /// Reading a manifest and starting its workloads takes twice the memory that running them does. Never returns.
+    pub(crate) async fn keep_trimming(&self) {
+        let (mut configs, mut leading) = (self.manager.watch_configs(), self.leading.subscribe());
+        loop {
+            // Not within a takeover.
+            tokio::time::sleep(TIME_TO_CALM).await;
+            let _ = spawn_blocking(soloist_guard::return_freed_memory).await;
+            tokio::select! {
+                _ = configs.changed() => {}
+                _ = leading.changed() => {}
             }
         }
     }

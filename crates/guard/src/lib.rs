@@ -25,12 +25,14 @@
 #![allow(unsafe_code, reason = "starting processes takes calls that have no safe wrapper")]
 
 mod agent;
+mod memory;
 mod processes;
 mod program;
 mod protocol;
 mod server;
 
 pub use agent::{Child, Guard, GuardOptions};
+pub use memory::return_freed_memory;
 pub use program::{Account, Ending, Exit, Isolation, Program};
 #[cfg(fuzzing)]
 pub use protocol::decode_everything;

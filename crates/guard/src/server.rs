@@ -105,12 +105,13 @@ struct Server {
 
 impl Server {
     fn run(&mut self) -> io::Result<()> {
+        let mut has_deaths = false;
         loop {
             self.keep_time()?;
             if self.agent == Agent::Alive && self.serve_requests().is_err() {
                 self.part_with(Agent::Dead);
             }
-            let is_empty = self.runs.tend();
+            let is_empty = self.runs.tend(has_deaths);
             if is_empty {
                 self.backstop.disarm()?;
                 if self.agent != Agent::Alive {
@@ -140,9 +141,9 @@ impl Server {
                 Phase::Killing | Phase::Cleared => None,
             });
             let due = term_due.into_iter().chain(self.runs.next_due()).min();
-            for run in self.events.wait(&self.sockets, due, self.wire.has_unsent())? {
-                self.runs.read_pipes(run);
-            }
+            let news = self.events.wait(&self.sockets, due, self.wire.has_unsent())?;
+            news.pipes.into_iter().for_each(|run| self.runs.read_pipes(run));
+            has_deaths = news.has_deaths;
         }
     }
 

@@ -191,7 +191,7 @@ impl Manager {
 
     /// Every workload's validated config, in order of name.
     pub fn configs(&self) -> Vec<WorkloadConfig> {
-        self.roster.lock().slots.values().map(|slot| slot.config.clone()).collect()
+        self.roster.lock().slots.values().map(Slot::whole_config).collect()
     }
 
     /// Tells when the configs may have changed.
@@ -232,9 +232,8 @@ impl Manager {
         if !problems.is_empty() {
             return Err(Error::Invalid(problems));
         }
-        configs.retain(|config| {
-            roster.slots.get(&config.name).is_none_or(|slot| slot.config != *config)
-        });
+        configs
+            .retain(|config| roster.slots.get(&config.name).is_none_or(|slot| !slot.runs(config)));
         let names = configs.iter().map(|config| config.name.clone());
         let (changed, added) = names.partition(|name| roster.slots.contains_key(name));
         let slots: Vec<_> = configs

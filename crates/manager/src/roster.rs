@@ -169,11 +169,12 @@ impl Roster {
     /// Removes these workloads, and those that `next` has new versions of.
     pub(crate) fn remove(&mut self, names: &[String], next: &[Slot]) -> Stop {
         let removed = names.iter().map(|name| (name, None));
-        let changed = next.iter().map(|slot| (&slot.config.name, Some(&slot.config)));
+        let changed = next.iter().map(|slot| (&slot.config.name, Some(slot)));
         let leaving: HashMap<_, _> = removed.chain(changed).collect();
         let stopped = self.part(|slot| {
             let next = leaving.get(&slot.config.name)?;
-            let is_adopted = next.is_some_and(|next| slot.workload.is_adopted_by(next));
+            let is_adopted =
+                next.is_some_and(|next| slot.workload.is_adopted_by(&next.whole_config()));
             Some(if is_adopted { Parting::Detach } else { Parting::Remove })
         });
         for Stopping { name, is_replaced, .. } in &mut self.stopping {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use soloist_lease::Term;
 use soloist_workload::{Phase, Workload, WorkloadConfig, WorkloadStatus};
 use tokio::sync::watch;
@@ -14,7 +15,10 @@ use crate::roster::{SharedRoster, Stop};
 
 pub(crate) struct Slot {
     pub(crate) source: Source,
+    /// With only `dependsOn` of its fields.
     pub(crate) config: WorkloadConfig,
+    /// All its fields, as text, which takes a tenth of the memory.
+    fields: Box<str>,
     pub(crate) depends_on: Vec<String>,
     pub(crate) workload: Arc<dyn Workload>,
     pub(crate) launch: Option<Launch>,
@@ -37,15 +41,26 @@ enum Progress {
 }
 
 impl Slot {
-    pub(crate) fn new(source: Source, config: WorkloadConfig, workload: Arc<dyn Workload>) -> Self {
-        Self {
-            source,
-            depends_on: config.depends_on(),
-            config,
-            workload,
-            launch: None,
-            earlier_restarts: 0,
-        }
+    pub(crate) fn new(
+        source: Source,
+        mut config: WorkloadConfig,
+        workload: Arc<dyn Workload>,
+    ) -> Self {
+        let (depends_on, fields) = (config.depends_on(), config.config.to_string().into());
+        config.config =
+            if depends_on.is_empty() { Value::Null } else { json!({"dependsOn": depends_on}) };
+        Self { source, depends_on, fields, config, workload, launch: None, earlier_restarts: 0 }
+    }
+
+    pub(crate) fn whole_config(&self) -> WorkloadConfig {
+        let mut config = self.config.clone();
+        config.config = serde_json::from_str(&self.fields).unwrap_or_default();
+        config
+    }
+
+    pub(crate) fn runs(&self, config: &WorkloadConfig) -> bool {
+        self.config.workload_type == config.workload_type
+            && *self.fields == *config.config.to_string()
     }
 
     /// Starts the workload once `earlier` has succeeded and its dependencies are ready.

@@ -67,10 +67,10 @@ impl Engine {
             if !self.address.starts_with("unix:") {
                 let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
             }
-            let negotiated = Docker::connect_with_host(&self.address)?
-                .with_timeout(CALL_LIMIT)
-                .negotiate_version();
-            timeout(TIME_TO_CONNECT, negotiated).await.unwrap_or(Err(Failure::RequestTimeoutError))
+            let client = Docker::connect_with_host(&self.address)?.with_timeout(CALL_LIMIT);
+            // bollard's paths name no version, so there is none to negotiate, and asking for it is slow.
+            let answer = timeout(TIME_TO_CONNECT, client.ping()).await;
+            answer.unwrap_or(Err(Failure::RequestTimeoutError)).map(|_| client)
         };
         self.client.get_or_try_init(connect).await.map_err(|failure| self.explain(&failure))
     }

@@ -170,7 +170,10 @@ mod on_redis {
         );
         link.set(|_, _| Fate::Vanish);
         member.until("/readyz", 503);
-        member.until_metric("soloist_store_errors_total", |errors| errors > 5.0);
+        member.until_metric(
+            &format!("soloist_store_errors_total{{group={:?},operation=\"read\"}}", scene.group()),
+            |errors| errors > 0.0,
+        );
         assert_eq!(member.get("/livez").0, 200);
         link.heal();
         member.until("/readyz", 200);

@@ -54,6 +54,12 @@ impl Sockets {
     }
 }
 
+pub(super) struct News {
+    /// The runs whose pipes have something to read.
+    pub(super) pipes: Vec<RunId>,
+    pub(super) has_deaths: bool,
+}
+
 pub(super) struct Events {
     epoll: OwnedFd,
     child_signals: SignalFd,
@@ -103,13 +109,13 @@ impl Events {
         }
     }
 
-    /// Sleeps until something happens or `due` comes, and names the runs whose pipes have news.
+    /// Sleeps until something happens or `due` comes, and says what has.
     pub(super) fn wait(
         &self,
         sockets: &Sockets,
         due: Option<BootTime>,
         has_unsent: bool,
-    ) -> io::Result<Vec<RunId>> {
+    ) -> io::Result<News> {
         let interest = if has_unsent { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
         // This fails, rightly, once the sockets are forgotten.
         let _ = epoll::modify(&self.epoll, &sockets.requests, OWN, interest);
@@ -122,8 +128,13 @@ impl Events {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        while self.child_signals.read_signal()?.is_some() {}
-        Ok(ready.iter().filter_map(|event| RunId::try_from({ event.data }.u64()).ok()).collect())
+        let mut has_deaths = false;
+        while self.child_signals.read_signal()?.is_some() {
+            has_deaths = true;
+        }
+        let pipes =
+            ready.iter().filter_map(|event| RunId::try_from({ event.data }.u64()).ok()).collect();
+        Ok(News { pipes, has_deaths })
     }
 }
 

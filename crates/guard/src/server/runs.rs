@@ -112,8 +112,10 @@ impl Runs {
     }
 
     /// Reaps, signals and concludes what is due, and says whether no process at all is left.
-    pub(super) fn tend(&mut self) -> bool {
-        let has_children = self.reap();
+    pub(super) fn tend(&mut self, has_deaths: bool) -> bool {
+        // The kernel goes through all children to answer, so it is not asked while all is well.
+        let is_calm = !has_deaths && self.ending.is_empty() && !self.by_pid.is_empty();
+        let has_children = is_calm || self.reap();
         let now = BootTime::now();
         let reaped = self.ending.iter().filter_map(|id| Some((self.runs.get(id)?.pid(), *id)));
         let sessions: HashMap<_, _> = reaped.collect();

@@ -42,7 +42,7 @@ pub(crate) fn build() -> Result<()> {
         "deploy/pack-image.sh target/dist/root {name}-image.tar localhost/soloist:{VERSION}"
     ))
     .arg(IMAGE_CONFIG))?;
-    let contents = "LICENSE README.md deploy docs examples/hello.yaml examples/shop.yaml examples/bisect examples/import examples/kubernetes -C target/dist/root/usr/local/bin soloist";
+    let contents = "CONTRIBUTING.md LICENSE README.md deploy docs examples/hello.yaml examples/shop.yaml examples/bisect examples/import examples/kubernetes -C target/dist/root/usr/local/bin soloist";
     run(&mut command(&format!(
         "tar --owner=0 --group=0 --transform s,^,soloist-{VERSION}/, -czf {name}-linux.tar.gz {contents}"
     )))?;

@@ -376,7 +376,8 @@ impl Election {
         record.written_at_ms = Some(now.unix_ms);
         let highest = self.view.highest_token();
         if self.holds_idle_lease() && (self.quitting || now.boot < self.aside_until) {
-            record.successor.clone_from(&self.successor);
+            // Others wait a fifth of this for a successor, so it must not be a hold's.
+            (record.successor, record.lease) = (self.successor.clone(), self.settings.lease);
         } else if let Some(lease) = self.view.unknown_holders_lease() {
             // Rule 5. Waiting on a record, not on its absence, lets a second loss be noticed.
             record.holder = Some(Holder::unknown());

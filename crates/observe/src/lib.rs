@@ -39,7 +39,7 @@ use crate::store::StoreMeters;
 
 /// How many events the dashboard shows of a group.
 pub const EVENTS_SHOWN: u32 = 50;
-/// One request each, and not for long, so that idle callers cannot crowd out a probe.
+/// One request each, and not for long.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(15);
 const TIME_TO_ASK: Duration = Duration::from_secs(3);
 

@@ -290,7 +290,13 @@ impl Job {
             }
             Err(RunnerError::TermOver | RunnerError::Cancelled) => return Ok(Finish::Interrupted),
             Err(error) => {
-                return unstarted(Outcome::of(&error.into(), Ok(None), &[], &Secrets::new()));
+                return unstarted(Outcome::of(
+                    &error.into(),
+                    Ok(None),
+                    &[],
+                    &Secrets::new(),
+                    &Env::new(),
+                ));
             }
         };
 
@@ -315,7 +321,8 @@ impl Job {
         let outcome = match run.end() {
             end if timed_out => Outcome::timed_out(limit.into(), &state, end),
             Some(end) if !end.interrupted => {
-                Outcome::of(end, runner.output(&run).await, &runner.logs(&run).await?, &secrets)
+                let (output, logs) = (runner.output(&run).await, runner.logs(&run).await?);
+                Outcome::of(end, output, &logs, &secrets, &self.setup.launch.env.0)
             }
             _ => return unless_term_over(runner.cleanup(&run).await).map(|()| Finish::Interrupted),
         };

@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -5,7 +6,7 @@ use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -120,6 +121,12 @@ impl ListenerOptions {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum WhenFull {
+    Wait,
+    DropTheOldest,
+}
+
 enum Door {
     Tcp(TcpListener),
     Unix(Socket),
@@ -144,13 +151,15 @@ impl Listener {
         let gate = self.gate.clone();
         self.keep_accepting(
             |io, from| attend(io, from, gate.clone(), routes.clone(), closing.clone()),
+            WhenFull::Wait,
             &closing,
         )
         .await;
     }
 
     /// Hands each connection to `attend`, after any TLS handshake, for a protocol other than gRPC.
-    /// A listener that asks callers for credentials refuses them all.
+    /// A listener that asks callers for credentials refuses them all. When it is full, the oldest
+    /// connection makes room, so this suits short exchanges.
     pub async fn serve_raw<Attending>(
         self,
         attend: impl Fn(Box<dyn Io>) -> Attending + Clone + Send + 'static,
@@ -168,23 +177,27 @@ impl Listener {
                 }
             }
         };
-        self.keep_accepting(secure, &closing).await;
+        self.keep_accepting(secure, WhenFull::DropTheOldest, &closing).await;
     }
 
     async fn keep_accepting<Attending>(
         self,
         attend: impl Fn(Box<dyn Io>, Address) -> Attending,
+        when_full: WhenFull,
         closing: &CancellationToken,
     ) where
         Attending: Future<Output = ()> + Send + 'static,
     {
-        let mut connections = JoinSet::new();
+        let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
         loop {
+            if when_full == WhenFull::DropTheOldest && connections.len() == self.most_connections {
+                by_age.front().inspect(|oldest| oldest.abort());
+            }
             tokio::select! {
                 () = closing.cancelled() => break,
-                Some(_) = connections.join_next() => {}
+                Some(_) = connections.join_next() => by_age.retain(|connection| !connection.is_finished()),
                 accepted = self.accept(), if connections.len() < self.most_connections => match accepted {
-                    Ok((io, from)) => _ = connections.spawn(attend(io, from)),
+                    Ok((io, from)) => by_age.push_back(connections.spawn(attend(io, from))),
                     // Most likely there are no descriptors left.
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 },
@@ -249,5 +262,34 @@ async fn attend(
     tokio::select! {
         outcome = served => debug!(target: LOG_TARGET, %from, ?outcome, "a connection has ended"),
         true = is_a_stranger => debug!(target: LOG_TARGET, %from, "dropping a connection that made no good call"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn idle_callers_of_a_raw_listener_make_room_oldest_first() {
+        let options = ListenerOptions::new("a test", "127.0.0.1:0".parse().unwrap());
+        let listener = options.allow_anyone(true).most_connections(3).bind().await.unwrap();
+        let address = listener.address().to_string().replace("http://", "");
+        let echo = |mut io: Box<dyn Io>| async move {
+            while let Ok(byte) = io.read_u8().await {
+                io.write_u8(byte).await.unwrap();
+            }
+        };
+        tokio::spawn(listener.serve_raw(echo, CancellationToken::new()));
+        let mut callers = Vec::new();
+        for _ in 0..4 {
+            callers.push(TcpStream::connect(&address).await.unwrap());
+        }
+        callers[3].write_u8(7).await.unwrap();
+        let answer = timeout(Duration::from_secs(60), callers[3].read_u8()).await;
+        assert_eq!(answer.unwrap().unwrap(), 7);
+        assert!(callers[0].read_u8().await.is_err());
     }
 }

@@ -53,6 +53,11 @@ fn fleet(scene: &Scene) -> [Watched; 3] {
         entry("process", "steady", json!({"command": "exec ./witness .", "env": {"KEY": SECRET}})),
         entry("process", "broken", json!({"command": [MARKUP], "maxRestarts": 1})),
         entry(
+            "task",
+            "telling",
+            json!({"command": "echo key=$KEY; false", "env": {"KEY": SECRET}}),
+        ),
+        entry(
             "cronjob",
             "often",
             json!({"command": "true", "schedule": "* * * * * *", "input": {"OTHER": SECRET}}),
@@ -109,6 +114,7 @@ fn probes_and_metrics_follow_a_failover() {
         first.until_metric(sample, |found| found > 0.0);
     }
     for watched in [&hub, &first] {
+        wait_until("the task's last line", || watched.get("/status").1.contains("key=$KEY"));
         let told = ["/status", "/metrics", "/dashboard.json?group=default"]
             .map(|path| watched.get(path).1);
         assert!(told[0].contains("steady") && !told.concat().contains(SECRET), "{told:?}");

@@ -123,8 +123,8 @@ impl Link {
     }
 
     /// Makes sure that the guard, and all that it left behind, is gone.
-    pub(super) async fn bury(mut self) {
+    pub(super) async fn bury(mut self, keepers: Arc<[i32]>) {
         let _ = self.process.kill().await;
-        orphans::kill_all_since(self.started).await;
+        orphans::kill_all_since(self.started, keepers).await;
     }
 }

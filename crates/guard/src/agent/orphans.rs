@@ -1,5 +1,6 @@
 //! The processes that fall to the agent, as a subreaper or as PID 1.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -10,10 +11,11 @@ use tokio::time::sleep;
 
 use crate::processes::{Census, Process};
 
-/// Kills and reaps what a dead guard left, and returns when none of it remains.
-pub(super) async fn kill_all_since(guard_started: u64) {
+/// Kills and reaps what a dead guard left, and returns when none of it remains. Keepers are left to finish.
+pub(super) async fn kill_all_since(guard_started: u64, keepers: Arc<[i32]>) {
     let mut pause = Duration::from_millis(1);
-    while !matches!(spawn_blocking(move || kill_once(guard_started)).await, Ok(Some(0))) {
+    let attempt = |keepers: Arc<[i32]>| spawn_blocking(move || kill_once(guard_started, &keepers));
+    while !matches!(attempt(keepers.clone()).await, Ok(Some(0))) {
         sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(200));
     }
@@ -21,7 +23,7 @@ pub(super) async fn kill_all_since(guard_started: u64) {
 
 /// Says how many orphans it found. Children that are older than the guard, or that share the
 /// agent's session, cannot have come from the guard and are spared.
-fn kill_once(guard_started: u64) -> Option<usize> {
+fn kill_once(guard_started: u64, keepers: &[i32]) -> Option<usize> {
     let session = Process::find(std::process::id() as i32)?.session;
     let census = Census::take().ok()?;
     let children = census.own_children().iter();
@@ -29,7 +31,11 @@ fn kill_once(guard_started: u64) -> Option<usize> {
         .filter(|child| child.started >= guard_started && child.session != session)
         .collect();
     for orphan in &orphans {
-        census.tree(**orphan).iter().for_each(|process| process.signal(Signal::SIGKILL));
+        if keepers.contains(&orphan.pid) {
+            [Signal::SIGUSR1, Signal::SIGCONT].into_iter().for_each(|signal| orphan.signal(signal));
+        } else {
+            census.tree(**orphan).iter().for_each(|process| process.signal(Signal::SIGKILL));
+        }
         reap(orphan);
     }
     Some(orphans.len())

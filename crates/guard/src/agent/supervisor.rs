@@ -34,6 +34,8 @@ pub(super) enum Command {
 struct Waiters {
     started: Option<Started>,
     ended: watch::Sender<Option<Ending>>,
+    is_keeper: bool,
+    pid: Option<i32>,
 }
 
 /// A term that the guard follows and has not yet cleared.
@@ -84,7 +86,8 @@ impl Supervisor {
             if let Some(protected) = &self.protected {
                 protected.term.step_down(StepDown::because("the guard ended"));
             }
-            link.bury().await;
+            let keepers = self.runs.values().filter(|run| run.is_keeper).filter_map(|run| run.pid);
+            link.bury(keepers.collect()).await;
             for (_, waiters) in self.runs.drain() {
                 waiters.started.map(|started| started.send(Err(Error::TermOver)));
             }
@@ -149,6 +152,8 @@ impl Supervisor {
             Command::Spawn { term, program, output, started, ended } => {
                 self.protect(link, &term);
                 self.last_run = self.last_run.wrapping_add(1);
+                let is_keeper = program.is_keeper;
+                let waiters = |started| Waiters { started, ended, is_keeper, pid: None };
                 let request = Request::Spawn {
                     run: self.last_run,
                     token: term.token(),
@@ -156,9 +161,7 @@ impl Supervisor {
                     piped: output.is_some(),
                 };
                 match link.send(&request, output.map(Vec::from).unwrap_or_default()) {
-                    Ok(()) => drop(
-                        self.runs.insert(self.last_run, Waiters { started: Some(started), ended }),
-                    ),
+                    Ok(()) => drop(self.runs.insert(self.last_run, waiters(Some(started)))),
                     Err(error) => drop(started.send(Err(error.into()))),
                 }
                 return;
@@ -209,8 +212,10 @@ impl Supervisor {
                 }
             }
             Report::Started { run, pid } => {
-                let started = self.runs.get_mut(&run).and_then(|waiters| waiters.started.take());
-                started.map(|started| started.send(Ok((run, pid))));
+                if let Some(waiters) = self.runs.get_mut(&run) {
+                    waiters.pid = Some(pid as i32);
+                    waiters.started.take().map(|started| started.send(Ok((run, pid))));
+                }
             }
             Report::Refused(run) => self.not_started(run, Error::TermOver),
             Report::NotStarted { run, message, exit_code } => {

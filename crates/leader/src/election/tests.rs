@@ -242,6 +242,18 @@ fn a_hold_outlasts_an_outage_and_ends_by_itself() {
 }
 
 #[test]
+fn a_successor_is_not_waited_for_as_long_as_a_hold() {
+    let mut bench = Bench::leading();
+    bench.run_until(500);
+    bench.send(Event::HoldUntil(at(70_500)));
+    bench.send(Event::Stopped {
+        gone: true,
+        step_down: Some(StepDown::because("a test").to("other")),
+    });
+    assert_eq!((bench.record().holder, bench.record().lease), (None, LEASE));
+}
+
+#[test]
 fn others_are_not_told_that_a_hold_has_ended_before_the_guard_knows() {
     let mut bench = Bench::leading();
     bench.run_until(500);

@@ -63,6 +63,13 @@ impl Highlander {
                 let Some(name) = metadata.text("name") else {
                     return out.refuse(path, here("this resource has no `metadata.name`; add one"));
                 };
+                for key in ["labels", "annotations"] {
+                    metadata.leave_out(
+                        key,
+                        out,
+                        "it is the resource's own; the Pods have those in `spec`",
+                    );
+                }
                 self.resources.push(Resource {
                     file: path.to_owned(),
                     node: document.clone(),

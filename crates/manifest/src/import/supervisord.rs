@@ -7,7 +7,10 @@ mod values;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use glob::MatchOptions;
+
 use self::ini::Section;
+use self::values::DEPENDS_ON_THE_HOST;
 use super::writer::Writer;
 
 #[derive(Default)]
@@ -25,9 +28,16 @@ impl Supervisord {
         let Some(files) = include.settings.get("files") else { return };
         let folder = glob::Pattern::escape(&include.origin.folder().to_string_lossy());
         for pattern in files.value.split_whitespace() {
-            let pattern = Path::new(&folder).join(pattern.replace("%(here)s", &folder));
-            let found: Vec<_> =
-                glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
+            let pattern = pattern.replace("%(here)s", &folder);
+            if pattern.contains("%(") {
+                files.origin.refuse(out, format!("files: {pattern:?} {DEPENDS_ON_THE_HOST}"));
+                continue;
+            }
+            let pattern = Path::new(&folder).join(pattern);
+            let as_a_shell =
+                MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+            let found = glob::glob_with(&pattern.to_string_lossy(), as_a_shell);
+            let found: Vec<_> = found.into_iter().flatten().flatten().collect();
             if found.is_empty() {
                 files.origin.warn(out, format!("no file matches {pattern:?}; if there are any, name them in the command too"));
             }
@@ -67,7 +77,21 @@ impl Supervisord {
 
     pub(super) fn finish(mut self, out: &mut Writer<'_>) {
         let defaults = self.remove("DEFAULT").map(|section| section.settings).unwrap_or_default();
-        let daemon = self.remove("supervisord").map(|section| section.settings).unwrap_or_default();
+        let mut daemon =
+            self.remove("supervisord").map(|section| section.settings).unwrap_or_default();
+        if daemon
+            .get("nodaemon")
+            .is_some_and(|nodaemon| values::boolean(nodaemon.value.trim()) == Ok(true))
+        {
+            for (key, setting) in
+                ["directory", "umask"].iter().filter_map(|key| daemon.remove_entry(*key))
+            {
+                setting.origin.warn(
+                    out,
+                    format!("`{key}` is left out, as supervisord ignores it with nodaemon=true"),
+                );
+            }
+        }
         for (key, setting) in
             daemon.iter().filter(|(key, _)| !program::INHERITED.contains(&key.as_str()))
         {
@@ -86,7 +110,7 @@ impl Supervisord {
                         .into_iter()
                         .flat_map(|programs| programs.value.split(','));
                     groups.extend(members.map(|member| (member.trim(), group)));
-                    section.origin.warn(out, "a group becomes the label `group`, and its programs are started and stopped one by one");
+                    section.origin.warn(out, "a group becomes the label `group`, and its programs are started and stopped one by one, with no priority");
                 }
                 _ => section.origin.warn(
                     out,

@@ -85,13 +85,10 @@ impl<'a> Writer<'a> {
     }
 
     fn free_name(&mut self, wanted: &str) -> String {
-        let stem = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
-        let stem = Some(stem.trim_start_matches(['-', '_', '.']))
-            .filter(|stem| !stem.is_empty())
-            .unwrap_or("workload");
-        let mut name = format!("{stem:.63}");
+        let stem = valid_name(wanted);
+        let mut name = stem.clone();
         while self.names.contains(&name) {
-            let number = self.numbers.entry(stem.to_owned()).or_insert(1);
+            let number = self.numbers.entry(stem.clone()).or_insert(1);
             *number += 1;
             name = format!("{stem:.56}-{number}");
         }
@@ -120,6 +117,13 @@ impl<'a> Writer<'a> {
             Err(Refusal(errors))
         }
     }
+}
+
+/// The nearest name that a workload or a group can have.
+pub(super) fn valid_name(wanted: &str) -> String {
+    let name = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
+    let name = Some(name.trim_start_matches(['-', '_', '.'])).filter(|name| !name.is_empty());
+    format!("{:.63}", name.unwrap_or("workload"))
 }
 
 fn is_unprintable(character: char) -> bool {

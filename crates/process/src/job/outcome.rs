@@ -1,10 +1,11 @@
 use serde::Serialize;
 use serde_json::Value;
-use soloist_runner::{Error, Lines, RunEnd, Secrets};
+use soloist_runner::{Env, Error, Lines, RunEnd, Secrets};
 use soloist_workload::Period;
 
 const FAILED: &str = "States.TaskFailed";
 const LONGEST_CAUSE: usize = 4096;
+const SHORTEST_MASKED: usize = 4;
 const LONGEST_SUMMARY: usize = 300;
 
 /// How a job ended. As JSON, it is what `soloist task run --json` prints.
@@ -61,6 +62,7 @@ impl Outcome {
         output: Result<Option<Value>, Error>,
         logs: &[Lines],
         secrets: &Secrets,
+        env: &Env,
     ) -> Self {
         let exit_code = Some(end.exit_code);
         let (output, reason) = match output {
@@ -100,9 +102,18 @@ impl Outcome {
         let last_word =
             last_word.or(tail.lines().last().filter(|_| is_plain_exit).map(str::to_owned));
         let summary = last_word
+            .map(|word| without_values(word, env))
             .map_or(reason.clone(), |word| format!("{reason}: {word:.LONGEST_SUMMARY$}"))
             .replace(char::is_control, " ");
         let error = Some(own("Error").unwrap_or(FAILED.to_owned()));
         Self { success: false, exit_code, output, error, cause: Some(cause), summary }
     }
+}
+
+/// A summary goes to the dashboard, which asks for no credentials.
+fn without_values(text: String, env: &Env) -> String {
+    let mut variables: Vec<_> =
+        env.iter().filter(|(_, value)| value.len() >= SHORTEST_MASKED).collect();
+    variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+    variables.iter().fold(text, |text, (name, value)| text.replace(*value, &format!("${name}")))
 }

@@ -95,6 +95,8 @@ fn supervisords_programs_keep_their_words_variables_and_policies() {
         ("command='a", "not closed"),
         ("user=a", "no `command`"),
         ("nonsense", "no line of"),
+        ("command=a\nnumprocs=%(ENV_N)s", "write its value"),
+        ("command=a\n[include]\nfiles=%(ENV_DIR)s/*.ini", "write its value"),
     ] {
         let (code, said) = soloist("import m.yaml", format!("[program:a]\n{line}"), &[]);
         assert!(code == 2 && said.contains(complaint), "{said}");
@@ -140,4 +142,42 @@ fn highlanders_workloads_and_settings_carry_over_without_its_password() {
     let (code, said) = soloist("import m.yaml", config, &[]);
     assert!(code == 2 && said.contains("no file has the WorkloadService default/admin"), "{said}");
     assert_eq!(import(resource).0["admin"], all["admin"]);
+}
+
+#[test]
+fn supervisords_quirks_are_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(".off.conf"), "[program:off]\ncommand=x\n").unwrap();
+    let (all, said) = import(&format!(
+        "[supervisord]\nnodaemon=true\ndirectory=/other\n[include]\nfiles={}/*.conf\n[program:a]\ncommand=x\nenvironment=B=b , Q=\"'x'\"\n",
+        folder.path().display()
+    ));
+    assert_eq!(picked(&all["a"], ["workingDir", "env"]), json!(["/HERE", {"B": "b", "Q": "x"}]));
+    assert!(all["off"].is_null() && said.contains("nodaemon=true"), "{said}");
+}
+
+#[test]
+fn highlanders_zeros_and_odd_settings_give_a_command_that_the_agent_takes() {
+    let (all, said) = import(
+        "tenant: my team
+port: ':8080'
+terminationGracePeriod: 30000000000
+storageType: db
+databaseURL: postgres://db/shop?pool_max_conns=5&sslmode=require
+workloads:
+  processes: [{name: feed, image: feed, maxRestarts: -1}]
+  services:
+    - {name: dns, image: dns, replicas: 0, healthCheckPath: /, healthCheckPort: 0, ports: [{containerPort: 53, protocol: UDP}]}
+",
+    );
+    assert_eq!(picked(&all["dns"], ["ports", "readiness"]), json!([["53/udp"], null]));
+    for told in [
+        "--lease 'postgres://db/shop?sslmode=require' --group my-team --observability-listen 0.0.0.0:8080\n",
+        "pool_max_conns",
+        "add --grace",
+        "`replicas: 0` becomes 1",
+        "both a path and a port",
+    ] {
+        assert!(said.contains(told), "{told}: {said}");
+    }
 }

@@ -1,12 +1,30 @@
 //! The controller's own settings, as the agent's flags.
 
+use soloist_workload::Period;
 use url::Url;
 
 use super::reader::Reader;
 use crate::import::shell_word;
-use crate::import::writer::Writer;
+use crate::import::writer::{Writer, valid_name};
 
 const PASSWORD: &str = "put it in a file, and add --lease-password-file";
+/// Those of a URL's parameters that the agent takes. Go's drivers have more.
+const PARAMETERS: [&str; 14] = [
+    "host",
+    "port",
+    "user",
+    "passfile",
+    "dbname",
+    "options",
+    "application_name",
+    "connect_timeout",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "channel_binding",
+    "target_session_attrs",
+];
 
 pub(super) fn has_any(config: &mut Reader<'_>) -> bool {
     ["tenant", "storageType", "redis", "databaseURL", "cluster"].iter().any(|key| config.has(key))
@@ -15,7 +33,13 @@ pub(super) fn has_any(config: &mut Reader<'_>) -> bool {
 /// Gives the group, unless it is the default one.
 pub(super) fn import(config: &mut Reader<'_>, out: &mut Writer<'_>) -> Option<String> {
     config.warn(out, "Soloist does not share k8-highlander's lease; stop that, and see that its Pods have gone, before you start an agent");
-    let group = config.text("tenant").filter(|tenant| tenant != "default");
+    let group = group(config, out);
+    let grace = config.text_if("terminationGracePeriod", |grace| {
+        grace.contains(char::is_alphabetic) && grace.parse::<Period>().is_ok()
+    });
+    config.leave_out("terminationGracePeriod", out, "add --grace with a duration, such as 30s");
+    let port = config.text_if("port", |port| port.trim_start_matches(':').parse::<u16>().is_ok());
+    config.leave_out("port", out, "add --observability-listen HOST:PORT");
     let mut cluster = config.child("cluster", out);
     let flags = [
         ("--lease", Some(lease(config, out))),
@@ -23,8 +47,11 @@ pub(super) fn import(config: &mut Reader<'_>, out: &mut Writer<'_>) -> Option<St
         ("--id", config.text("id")),
         ("--namespace", config.text("namespace")),
         ("--kubeconfig", cluster.text("kubeconfig")),
-        ("--grace", config.text("terminationGracePeriod")),
-        ("--observability-listen", config.text("port").map(|port| format!("0.0.0.0:{port}"))),
+        ("--grace", grace),
+        (
+            "--observability-listen",
+            port.map(|port| format!("0.0.0.0:{}", port.trim_start_matches(':'))),
+        ),
     ];
     let word = |value: &str| {
         value
@@ -43,6 +70,15 @@ pub(super) fn import(config: &mut Reader<'_>, out: &mut Writer<'_>) -> Option<St
     group
 }
 
+fn group(config: &mut Reader<'_>, out: &mut Writer<'_>) -> Option<String> {
+    let tenant = config.text("tenant").filter(|tenant| tenant != "default")?;
+    let group = valid_name(&tenant);
+    if group != tenant {
+        config.warn(out, format!("the tenant {tenant:?} is the group `{group}`, as names have only letters, digits, `-`, `_` and `.`"));
+    }
+    Some(group)
+}
+
 fn lease(config: &mut Reader<'_>, out: &mut Writer<'_>) -> String {
     let lease = match config.text("storageType").as_deref() {
         None | Some("redis") => {
@@ -56,15 +92,7 @@ fn lease(config: &mut Reader<'_>, out: &mut Writer<'_>) -> String {
             redis.finish(out);
             Some(format!("redis://{address}{}", database.unwrap_or_default()))
         }
-        Some("db") => config.text("databaseURL").and_then(|text| without_password(&text)).map(
-            |(url, had_one)| {
-                had_one.then(|| {
-                    config
-                        .warn(out, format!("the password in `databaseURL` is left out: {PASSWORD}"))
-                });
-                url
-            },
-        ),
+        Some("db") => config.text("databaseURL").and_then(|text| database(&text, config, out)),
         Some(_) => None,
     };
     ["redis", "databaseURL", "spanner"]
@@ -76,21 +104,29 @@ fn lease(config: &mut Reader<'_>, out: &mut Writer<'_>) -> String {
     })
 }
 
-fn without_password(text: &str) -> Option<(String, bool)> {
-    let whole = Url::parse(text).ok().filter(|url| {
+/// Without its password, and without what the agent would refuse.
+fn database(text: &str, config: &Reader<'_>, out: &mut Writer<'_>) -> Option<String> {
+    let mut url = Url::parse(text).ok().filter(|url| {
         url.scheme().starts_with("postgres")
             && !url.path().contains('@')
             && url.fragment().is_none()
     })?;
-    let mut url = whole.clone();
+    let query = url.query().unwrap_or_default().to_owned();
+    let (kept, others): (Vec<_>, Vec<_>) = query
+        .split_terminator('&')
+        .partition(|pair| pair.split_once('=').is_some_and(|(name, _)| PARAMETERS.contains(&name)));
+    let (passwords, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|pair| pair.contains("password="));
+    if url.password().is_some() || !passwords.is_empty() {
+        config.warn(out, format!("the password in `databaseURL` is left out: {PASSWORD}"));
+    }
+    for (name, _) in others.iter().filter_map(|pair| pair.split_once('=')) {
+        config.warn(
+            out,
+            format!("{name:?} in `databaseURL` is left out, as the agent has no such setting"),
+        );
+    }
     let _ = url.set_password(None);
-    let query = whole
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter(|pair| !pair.contains("password="))
-        .collect::<Vec<_>>()
-        .join("&");
-    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-    Some((url.to_string(), url != whole))
+    url.set_query(Some(kept.join("&").as_str()).filter(|query| !query.is_empty()));
+    Some(url.to_string())
 }

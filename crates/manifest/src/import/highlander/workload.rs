@@ -63,14 +63,11 @@ pub(super) fn import(
                     format!("{wanted:?} is named `{name}`, as names are unique within a group"),
                 );
             }
-            let object = group.map_or(name.clone(), |group| format!("{group}-{name}"));
-            if is_served && object != wanted {
-                let claims = if workload_type == "persistent" {
-                    format!(", and its claims, VOLUME-{object}-0, start empty")
-                } else {
-                    String::new()
-                };
-                spec.warn(out, format!("its Service is named `{object}`{claims}; only the group `default` keeps the old names"));
+            if is_served && (group.is_some() || name != wanted) {
+                let claims =
+                    if workload_type == "persistent" { ", and its claims start empty" } else { "" };
+                let group = group.unwrap_or("default");
+                spec.warn(out, format!("its Service has a new name{claims}; `soloist render --group {group}` shows it, and only the group `default` keeps the old names"));
             }
             spec.finish(out);
         }
@@ -125,7 +122,9 @@ fn port(entry: &mut Reader<'_>, is_served: bool) -> Value {
     let own = entry.text("containerPort").unwrap_or_default();
     let outer =
         entry.text_if("servicePort", |_| is_served).filter(|outer| outer != "0" && *outer != own);
-    json!(outer.map_or(own.clone(), |outer| format!("{outer}:{own}")))
+    let protocol = entry.text_if("protocol", |protocol| ["TCP", "UDP"].contains(&protocol));
+    let suffix = if protocol.as_deref() == Some("UDP") { "/udp" } else { "" };
+    json!(outer.map_or(own.clone(), |outer| format!("{outer}:{own}")) + suffix)
 }
 
 fn sidecar(container: &mut Reader<'_>, out: &mut Writer<'_>) -> Value {
@@ -148,7 +147,7 @@ fn process(spec: &mut Reader<'_>) -> Fields {
     let restart = spec.text("restartPolicy").unwrap_or_else(|| "OnFailure".to_owned());
     let most = spec
         .text_if("maxRestarts", |_| !restart.eq_ignore_ascii_case("never"))
-        .filter(|most| most != "0");
+        .filter(|most| most != "0" && !most.starts_with('-'));
     vec![
         ("restart", json!(restart)),
         ("maxRestarts", most.map_or(Value::Null, |most| most.parse().unwrap_or(json!(most)))),
@@ -178,16 +177,20 @@ fn served(spec: &mut Reader<'_>, name: &str, out: &mut Writer<'_>) -> Fields {
         out,
         "it may take as long as it needs, and `soloist status` says what it waits for",
     );
-    let mut fields = vec![(
-        "replicas",
-        Some(spec.value("replicas")).filter(|count| *count != 0).unwrap_or_default(),
-    )];
+    if spec.text_if("replicas", |count| count == "0").is_some() {
+        spec.warn(out, "`replicas: 0` becomes 1; to keep it off, remove it from the manifest or use `soloist stop`");
+    }
+    let mut fields = vec![("replicas", spec.value("replicas"))];
+    spec.text_if("healthCheckPort", |port| port == "0");
     if spec.has("healthCheckPath") && spec.has("healthCheckPort") {
         let [port, path] =
             ["healthCheckPort", "healthCheckPath"].map(|key| spec.text(key).unwrap_or_default());
         let url = format!("http://localhost:{port}/{}", path.trim_start_matches('/'));
         let probe = |delay: &str, interval: &str| json!({"http": url, "initialDelay": delay, "interval": interval, "timeout": "5s"});
         fields.extend([("readiness", probe("10s", "10s")), ("liveness", probe("12s", "30s"))]);
+    }
+    for key in ["healthCheckPath", "healthCheckPort"] {
+        spec.leave_out(key, out, "a health check needs both a path and a port");
     }
     fields
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::ini::{Origin, Setting};
-use super::values::{self, boolean, for_a_shell, needs_a_shell, number};
+use super::values::{self, boolean, for_a_shell, needs_a_shell, number, plain};
 use crate::MOST_WORKLOADS;
 use crate::import::writer::{Fields, Writer};
 
@@ -183,14 +183,8 @@ impl<'a> Program<'a> {
     }
 }
 
-fn plain(text: &str) -> Result<String, String> {
-    Some(text.to_owned()).filter(|text| !needs_a_shell(text)).ok_or_else(|| {
-        "cannot depend on the agent's environment or host; write its value".to_owned()
-    })
-}
-
 fn restart(text: &str) -> Result<&'static str, String> {
-    match boolean(text) {
+    match boolean(&plain(text)?) {
         Ok(always) => Ok(if always { "always" } else { "never" }),
         Err(_) if text.eq_ignore_ascii_case("unexpected") => Ok("on-failure"),
         Err(_) => Err("write true, false or unexpected".to_owned()),
@@ -198,8 +192,9 @@ fn restart(text: &str) -> Result<&'static str, String> {
 }
 
 fn umask(text: &str) -> Result<String, String> {
-    let mask =
-        u16::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|mask| *mask <= 0o777);
+    let mask = u16::from_str_radix(plain(text)?.trim_start_matches("0o"), 8)
+        .ok()
+        .filter(|mask| *mask <= 0o777);
     mask.map(|mask| format!("umask {mask:03o}"))
         .ok_or_else(|| "write an octal number, such as 022".to_owned())
 }
@@ -209,6 +204,7 @@ fn caveat(key: &str, value: &str, never_restarts: bool) -> Option<&'static str> 
         "startsecs" | "startretries" if never_restarts => {
             Some("with autorestart=false, a failed start is not tried again")
         }
+        "startretries" if value == "0" => Some("a failed start is tried once more"),
         _ if CARRIED.contains(&key) || INHERITED.contains(&key) => None,
         "exitcodes" => (value != "0").then_some("only 0 counts as success"),
         "stopasgroup" | "killasgroup" => (boolean(value) != Ok(true))

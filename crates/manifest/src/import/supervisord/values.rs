@@ -6,6 +6,8 @@
 use crate::import::shell_word;
 
 const LATER: char = '\0';
+pub(super) const DEPENDS_ON_THE_HOST: &str =
+    "cannot depend on the agent's environment or host; write its value";
 const WIDEST_NUMBER: usize = 20;
 
 /// Fills in `%(NAME)s` and `%(NAME)02d`.
@@ -100,9 +102,13 @@ pub(super) fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
         let after = after.trim_start();
         let (value, after) = match after.chars().next() {
             Some(quote @ ('"' | '\'')) => after[1..].split_once(quote).ok_or_else(malformed)?,
-            _ => after.split_at(after.find([',', '\n']).unwrap_or(after.len())),
+            _ => {
+                let (value, after) = after.split_at(after.find([',', '\n']).unwrap_or(after.len()));
+                (value.trim_end(), after)
+            }
         };
-        pairs.push((name.trim().to_owned(), value.to_owned()));
+        // supervisord strips every quote at either end, not only the outer pair.
+        pairs.push((name.trim().to_owned(), value.trim_matches(['"', '\'']).to_owned()));
         let after = after.trim_start();
         rest = after
             .strip_prefix(',')
@@ -113,8 +119,12 @@ pub(super) fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     Ok(pairs)
 }
 
+pub(super) fn plain(text: &str) -> Result<String, String> {
+    if needs_a_shell(text) { Err(DEPENDS_ON_THE_HOST.to_owned()) } else { Ok(text.to_owned()) }
+}
+
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
-    match text.to_lowercase().as_str() {
+    match plain(text)?.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err("write true or false".to_owned()),
@@ -122,5 +132,5 @@ pub(super) fn boolean(text: &str) -> Result<bool, String> {
 }
 
 pub(super) fn number(text: &str) -> Result<u32, String> {
-    text.parse().map_err(|_| "write a whole number".to_owned())
+    plain(text)?.parse().map_err(|_| "write a whole number".to_owned())
 }

@@ -28,6 +28,7 @@ pub(crate) fn run_all(seconds: u32) -> Result<()> {
             format!("-max_total_time={seconds}"),
             "-timeout=20".into(),
             "-verbosity=0".into(),
+            "-print_funcs=0".into(),
             "-print_final_stats=1".into(),
         ]);
         run(fuzzer

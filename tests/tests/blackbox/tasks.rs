@@ -34,7 +34,7 @@ fn a_task_succeeds_once_for_each_version_whoever_leads() {
     assert_eq!(scene.read("runs"), "one a\ntwo a\n");
     scene.ok("trigger migrate");
     assert_eq!(scene.lines("runs", 3)[2], "one b");
-    scene.fails("trigger app", 1, "only a `cronjob` or a `task`");
+    scene.fails("trigger app", 1, "can be triggered");
 }
 
 #[test]

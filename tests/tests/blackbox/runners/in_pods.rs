@@ -202,7 +202,9 @@ fn runs_of_tasks_and_cron_jobs_go_on_through_a_failover_and_their_results_are_ke
             && status["workloads"][1]["phase"] == "succeeded"
     });
     assert_eq!(status["workloads"][0]["details"]["lastResult"]["state"], "succeeded");
-    assert_eq!((scene.lines("starts", 2).len(), stage.objects().len()), (2, 0));
+    // A cron job removes its Pods after it has shown their results.
+    wait_until("the Pods to go", || stage.objects().is_empty());
+    assert_eq!(scene.lines("starts", 2).len(), 2);
 }
 
 #[test]

@@ -38,6 +38,11 @@ fn it_names_the_bad_node_and_no_other_and_leaves_nothing() {
     assert_eq!(lists(&result), json!([["n3"], ["n1", "n2", "n4"], [], []]));
     assert_eq!(result["rounds"][0]["runs"][0]["logs"][0]["tail"], "testing n3\n");
 
+    let example = include_str!("../../../../../examples/bisect/node-check.yaml");
+    scene.write("example.yaml", example.replace("busybox:1.37", IMAGE));
+    let answer = scene.ask("bisect -f example.yaml");
+    assert!(answer.code == 1 && answer.out.contains("uncorrectable ECC error"), "{answer:?}");
+
     // Its Pods then succeed one after another, on the other nodes.
     ground.admin("cordon n3");
     assert_eq!(lists(&bisect("--nodes n1,n2,n3", 3)), json!([[], ["n1", "n2"], ["n3"], []]));

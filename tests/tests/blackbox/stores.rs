@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use soloist_lease::{Group, LeaseStore};
-use soloist_tests::{Fate, Link, Member, Scene, Service, Signal, Store, chaos, is_alive, wait_for};
+use soloist_tests::{
+    Fate, Link, Member, Scene, Service, Signal, Store, chaos, is_alive, wait_for, wait_until,
+};
 
 const PASSWORD: &str = "s3cr3t/p@ss";
 
@@ -59,20 +61,18 @@ fn complains_once(
         "refused",
         &variables.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(),
     );
-    agent.until_logged(complaint);
+    // Debug lines may name the cause before the election has met it.
+    let complaints = |log: &str| {
+        log.lines().filter(|line| line.contains(complaint) && line.contains("trying again")).count()
+    };
+    wait_until(complaint, || complaints(&agent.log()) > 0);
     attempts.try_iter().count();
     for _ in 0..40 {
         attempts.recv_timeout(Duration::from_secs(45)).unwrap();
     }
     agent.stop();
     let log = agent.log();
-    assert_eq!(
-        log.lines()
-            .filter(|line| line.contains(complaint) && line.contains("trying again"))
-            .count(),
-        1,
-        "{log}"
-    );
+    assert_eq!(complaints(&log), 1, "{log}");
     assert!(!log.contains("s3cr3t"));
 }
 

@@ -40,7 +40,7 @@ pub use elector::{LeaderElector, Standing};
 pub use pulse::Pulse;
 pub use release::release;
 pub use runner::{LeaderRunner, Registration};
-pub use soloist_lease::{StepDown, Term, TermEnd};
+pub use soloist_lease::{Group, StepDown, Term, TermEnd};
 pub use tokio_util::sync::CancellationToken;
 
 /// An error from the caller's own start or stop code.

@@ -41,7 +41,7 @@ fn it_names_the_bad_node_and_no_other_and_leaves_nothing() {
     let example = include_str!("../../../../../examples/bisect/node-check.yaml");
     scene.write("example.yaml", example.replace("busybox:1.37", IMAGE));
     let answer = scene.ask("bisect -f example.yaml --nodes n1,n2,n3,n4");
-    assert!(answer.code == 1 && answer.out.contains("uncorrectable ECC error"), "{answer:?}");
+    assert!(answer.code == 1 && answer.err.contains("uncorrectable ECC error"), "{answer:?}");
 
     // Its Pods then succeed one after another, on the other nodes.
     ground.admin("cordon n3");

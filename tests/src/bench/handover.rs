@@ -44,7 +44,10 @@ fn relay(
         holder = standby;
         millis(starts()[trial].at - began)
     });
-    Series::new(name, gaps.collect::<Vec<_>>())
+    let series = Series::new(name, gaps.collect::<Vec<_>>());
+    // A peer's command would outlive it.
+    kill(Pid::from_raw(starts()[trials].pid), Signal::SIGTERM).unwrap();
+    series
 }
 
 fn soloist(store: Store, signal: Signal) -> Series {

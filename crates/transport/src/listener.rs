@@ -190,14 +190,19 @@ impl Listener {
     {
         let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
         loop {
-            if when_full == WhenFull::DropTheOldest && connections.len() == self.most_connections {
+            if connections.len() == self.most_connections {
                 by_age.front().inspect(|oldest| oldest.abort());
             }
             tokio::select! {
                 () = closing.cancelled() => break,
                 Some(_) = connections.join_next() => by_age.retain(|connection| !connection.is_finished()),
                 accepted = self.accept(), if connections.len() < self.most_connections => match accepted {
-                    Ok((io, from)) => by_age.push_back(connections.spawn(attend(io, from))),
+                    Ok((io, from)) => {
+                        let connection = connections.spawn(attend(io, from));
+                        if when_full == WhenFull::DropTheOldest {
+                            by_age.push_back(connection);
+                        }
+                    }
                     // Most likely there are no descriptors left.
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 },

@@ -62,11 +62,21 @@ impl Format {
 
 /// JSON lets DEL and the C1 controls stand as they are, and a terminal may obey them.
 pub(crate) fn json_text(json: &str) -> String {
-    let escape = |c: char| match c.is_control() && c != '\n' {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
-    };
-    json.chars().map(escape).collect()
+    replace_chars(json, |c| {
+        (c.is_control() && c != '\n').then(|| format!("\\u{:04x}", u32::from(c)))
+    })
+}
+
+/// Keeps each character for which `replacement` gives nothing.
+fn replace_chars(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {
+    let mut replaced = String::with_capacity(text.len());
+    for c in text.chars() {
+        match replacement(c) {
+            Some(replacement) => replaced.push_str(&replacement),
+            None => replaced.push(c),
+        }
+    }
+    replaced
 }
 
 /// Prints Kubernetes objects as YAML or JSON, for kubectl. Those that name no namespace get `namespace`.
@@ -100,13 +110,10 @@ pub(crate) fn join_words(words: &[impl AsRef<str>], conjunction: &str) -> String
 
 /// The value on one line, with control characters escaped.
 pub(crate) fn escaped(value: impl Display) -> String {
-    let escape = |c: char| match c {
-        // These turn the direction of the text that follows.
-        '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => c.escape_default().to_string(),
-        _ if c.is_control() => c.escape_default().to_string(),
-        _ => c.to_string(),
-    };
-    value.to_string().chars().map(escape).collect()
+    let turns_direction = |c| matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    replace_chars(&value.to_string(), |c| {
+        (c.is_control() || turns_direction(c)).then(|| c.escape_default().to_string())
+    })
 }
 
 pub(crate) fn styled(style: Style, value: impl Display) -> String {

@@ -352,7 +352,8 @@ impl Service {
         command.args(words.split_whitespace()).current_dir(&self.folder).env_clear();
         command
             .env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin")
-            .env("HOME", self.folder.path());
+            .env("HOME", self.folder.path())
+            .envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         command
     }
 

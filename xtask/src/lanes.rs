@@ -221,6 +221,8 @@ fn blackbox_jobs(program: &TestProgram, skipped: &[String]) -> Result<Vec<Job>> 
             continue;
         }
         let mut command = program.command();
+        // Kubernetes, etcd and Podman then collect garbage less often, which leaves CPU to the tests.
+        command.env("GOGC", "400");
         command.args(["--test-threads", &threads.to_string(), "--exact"]).args(tests);
         jobs.push(Job { name: format!("{patterns:?}"), stage: *stage, commands: vec![command] });
     }

@@ -29,6 +29,7 @@ fn a_rust_program_elects_a_leader() {
     let mut shell = Command::new("sh");
     shell.args(["-ec", &script]).current_dir(sandbox.path(""));
     shell.env("CARGO_NET_OFFLINE", "true").env_remove("CARGO_TARGET_DIR");
+    shell.env("CARGO_PROFILE_DEV_DEBUG", "false");
     let built = CommandOutput::of(&mut shell);
     assert_eq!(built.code, 0, "{}", built.err);
 

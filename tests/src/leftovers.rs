@@ -1,4 +1,5 @@
-//! Removes what killed agents and guards cannot remove themselves: secrets folders and cgroups.
+//! Removes what killed agents and guards cannot remove themselves: their cgroups, and their files in
+//! `/dev/shm`.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -9,11 +10,12 @@ use std::time::{Duration, Instant};
 
 const CGROUP_PREFIX: &str = "soloist-guard-";
 const SECRETS_PREFIX: &str = "soloist-secrets-";
+const DEADLINE_PREFIX: &str = "soloist-deadline-";
 /// How long a cgroup's processes get to end by themselves, and then again after a kill. A
 /// container's keeper may still be removing its container.
 const TIME_TO_END: Duration = Duration::from_secs(10);
 
-/// The folders of one sandbox's processes. Those that are abandoned are removed on drop.
+/// The files and folders of one sandbox's processes. Those that are abandoned are removed on drop.
 #[derive(Default)]
 pub(crate) struct Leftovers(Mutex<BTreeSet<PathBuf>>);
 
@@ -22,24 +24,27 @@ fn has_prefix(path: &Path, prefix: &str) -> bool {
 }
 
 impl Leftovers {
-    /// Records the folders of a process that is about to be killed. It keeps each open, to lock it.
+    /// Records those of a process that is about to be killed. It keeps each open.
     pub(crate) fn record(&self, pid: i32) {
         let files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        let folders = files
+        let prefixes = [CGROUP_PREFIX, SECRETS_PREFIX, DEADLINE_PREFIX];
+        let paths = files
             .filter_map(|file| file.path().read_link().ok())
-            .filter(|path| has_prefix(path, CGROUP_PREFIX) || has_prefix(path, SECRETS_PREFIX));
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(folders);
+            .filter(|path| prefixes.iter().any(|prefix| has_prefix(path, prefix)));
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
     }
 }
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        for folder in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
-            if has_prefix(folder, SECRETS_PREFIX) {
-                let _ = fs::remove_dir_all(folder);
-            } else if !retry(|| has_live_guard(folder) || remove_cgroup(folder)) {
-                let _ = fs::write(folder.join("cgroup.kill"), "1");
-                retry(|| remove_cgroup(folder));
+        for path in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
+            if has_prefix(path, SECRETS_PREFIX) {
+                let _ = fs::remove_dir_all(path);
+            } else if has_prefix(path, DEADLINE_PREFIX) {
+                let _ = fs::remove_file(path);
+            } else if !retry(|| has_live_guard(path) || remove_cgroup(path)) {
+                let _ = fs::write(path.join("cgroup.kill"), "1");
+                retry(|| remove_cgroup(path));
             }
         }
     }

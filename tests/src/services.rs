@@ -29,7 +29,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 pub use self::kube::conda_program;
-use crate::member::freeze_tree;
+use crate::member::{freeze_tree, process_tree};
 use crate::wait_until;
 
 /// A kind of lease store.
@@ -99,7 +99,11 @@ pub struct Daemon {
 impl Daemon {
     fn stop(&mut self) {
         if self.process.try_wait().unwrap().is_none() {
-            kill(Pid::from_raw(self.process.id() as i32), self.crash).unwrap();
+            let pid = self.process.id() as i32;
+            // A killed server cannot end its own children.
+            let tree = if self.crash == Signal::SIGKILL { process_tree(pid) } else { Vec::new() };
+            kill(Pid::from_raw(pid), self.crash).unwrap();
+            tree.iter().for_each(|(pid, ..)| _ = kill(Pid::from_raw(*pid), Signal::SIGKILL));
             self.process.wait().unwrap();
         }
     }

@@ -15,9 +15,8 @@ pub(super) fn start(service: &Service) -> Vec<Daemon> {
     let flags = format!(
         "--hostname {host} --grpc_port {port} --http_port {inner_port} --grpc_binary {FOLDER}/emulator_main"
     );
-    // Only on this signal does the gateway end the emulator too.
     let gateway =
-        service.daemon(service.command(format!("{FOLDER}/gateway_main"), &flags), Signal::SIGINT);
+        service.daemon(service.command(format!("{FOLDER}/gateway_main"), &flags), Signal::SIGKILL);
     let post = |path, body| output_of(client(service, path).args(["--data", body]));
     let instance =
         r#"{"instanceId": "main", "instance": {"config": "emulator-config", "nodeCount": 1}}"#;

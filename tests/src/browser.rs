@@ -38,8 +38,8 @@ impl Browser {
     /// Starts one, with its files in the sandbox.
     pub fn start(sandbox: &Sandbox) -> Self {
         let (port, mut driver) = (free_port(), sandbox.command("browser", "chromedriver"));
-        let driver = sandbox
-            .start("browser", driver.env("HOME", sandbox.path("")).arg(format!("--port={port}")));
+        driver.env("HOME", sandbox.path("")).env("TMPDIR", sandbox.path(""));
+        let driver = sandbox.start("browser", driver.arg(format!("--port={port}")));
         let root = format!("http://127.0.0.1:{port}");
         wait_until("the browser's driver", || fetch(&[&format!("{root}/status")]).0 == 200);
         let flags = [

@@ -8,6 +8,7 @@ mod beside_the_old_tools;
 mod credentials;
 mod cron;
 mod cron_changes;
+mod cut_off;
 mod damage;
 mod deploy;
 mod faults;

@@ -138,27 +138,6 @@ fn a_leader_that_is_cut_off_is_replaced(store: Store) {
     assert_eq!(sandbox.nth_start(2).leader, "b");
 }
 
-fn one_copy_comes_back_after_each_of_ten_outages(store: Store) {
-    let sandbox = Sandbox::with_store(Service::shared(store));
-    let link = sandbox.link();
-    let start = |id| {
-        let mut command = sandbox
-            .soloist(id, &format!("run {} --lease-duration 2s -- ./witness .", sandbox.group()));
-        sandbox.start(id, sandbox.through(&link, &mut command))
-    };
-    let mut agents = ["a", "b", "c"].map(start);
-    for outage in 1..=10 {
-        let copy = sandbox.nth_start(outage);
-        link.set(|_, _| Action::BlackHole);
-        // The length of the fault, not a wait for anything.
-        std::thread::sleep(Duration::from_secs(4));
-        assert!(!is_alive(copy.pid) && sandbox.starts().len() == outage);
-        link.heal();
-    }
-    sandbox.nth_start(11);
-    agents.iter_mut().for_each(Member::stop);
-}
-
 /// Applies each of `faults` to one of the leader's writes, which are the requests that contain `write`.
 fn request_faults_restart_nothing(
     sandbox: &Sandbox,
@@ -228,45 +207,6 @@ fn a_stop_and_the_members_are_kept_in_the_store(store: Store) {
     assert_eq!(sandbox.nth_start(2).leader, "b");
 }
 
-fn a_hold_rides_out_five_leases_of_outage(store: Store) {
-    let sandbox = Sandbox::with_store(Service::shared(store));
-    let links = [sandbox.link(), sandbox.link()];
-    let start = |id, link| {
-        let mut command = sandbox
-            .soloist(id, &format!("run {} --lease-duration 2s -- ./witness .", sandbox.group()));
-        sandbox.start(id, sandbox.through(link, &mut command))
-    };
-    // The short lease must last until the hold, which it may not beside many agents that start.
-    let turn = sandbox.service().take_turn();
-    let leader = start("a", &links[0]);
-    let copy = sandbox.nth_start(1);
-    let standby = start("b", &links[1]);
-    standby.until_logged("standing by");
-    sandbox.ok("hold --for 1h");
-    drop(turn);
-
-    // In the second half the standby is back first, and must wait.
-    links.iter().for_each(|link| link.set(|_, _| Action::BlackHole));
-    for link in links.iter().rev() {
-        std::thread::sleep(Duration::from_secs(5));
-        let status = sandbox.json("status");
-        assert!(
-            status["heldUntil"].is_string()
-                && status["warnings"].to_string().contains("did not answer"),
-            "{status}"
-        );
-        link.heal();
-    }
-    wait_until("a renewal", || {
-        leader.log().rfind("works again") > leader.log().rfind("; trying again")
-    });
-    assert_eq!(sandbox.witness_events(), [copy]);
-
-    sandbox.ok("hold --for 0");
-    leader.signal(Signal::SIGSTOP);
-    assert_eq!(sandbox.nth_start(2).leader, "b");
-}
-
 fn an_unreachable_store_is_named_once(store: Store) {
     let sandbox = Sandbox::with_store(Service::shared(store));
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -333,7 +273,7 @@ mod on_file {
 /// The tests that are the same on every store that is reached over a network.
 macro_rules! network_store_tests {
     ($store:ident) => {
-        crate::tests_on!($store: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap a_leader_that_is_cut_off_is_replaced one_copy_comes_back_after_each_of_ten_outages an_unreachable_store_is_named_once a_stop_and_the_members_are_kept_in_the_store a_hold_rides_out_five_leases_of_outage the_stores_own_check_passes);
+        crate::tests_on!($store: twenty_racers_give_one_winner a_short_chaos_run_has_no_overlap a_leader_that_is_cut_off_is_replaced an_unreachable_store_is_named_once a_stop_and_the_members_are_kept_in_the_store the_stores_own_check_passes);
     };
 }
 use network_store_tests;

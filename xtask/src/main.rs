@@ -159,7 +159,9 @@ fn lint() -> Result<()> {
         "{} --log-level error check licenses bans",
         conda_program("cargo-deny").display()
     )))?;
-    run(&mut cargo("package --workspace --no-verify --allow-dirty --quiet"))?;
+    // Online, it would ask the registry about every dependency again for each crate.
+    run(&mut cargo("fetch --locked"))?;
+    run(&mut cargo("package --workspace --no-verify --allow-dirty --quiet --offline"))?;
     codegen::generate(true)
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod cron;
 mod handover;
 mod lost_host;
+mod release;
 mod supervise;
 pub(crate) mod usage;
 
@@ -16,6 +17,7 @@ pub use calls::calls;
 pub use cron::cron;
 pub use handover::{frozen, handover, stores};
 pub use lost_host::lost_host;
+pub use release::release;
 pub use supervise::{scale, supervise};
 
 use crate::conda_program;

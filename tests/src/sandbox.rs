@@ -31,6 +31,14 @@ pub fn program(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("`{name}` is not built; run `cargo xtask test`"))
 }
 
+/// Another user may not be able to reach the build. A child does any copying, as a file that we
+/// have open for writing while we fork could not be run.
+fn link_or_copy(program: &Path, target: &Path) {
+    if fs::hard_link(program, target).is_err() {
+        assert!(Command::new("cp").args([program, target]).status().unwrap().success());
+    }
+}
+
 /// A scratch folder with `./soloist` and `./witness` in it, where a group's members run.
 pub struct Sandbox {
     folder: TempDir,
@@ -48,12 +56,7 @@ impl Sandbox {
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
         for name in ["soloist", "witness"] {
-            // Another user may not be able to reach the build. A child does any copying, as a file
-            // that we have open for writing while we fork could not be run.
-            let (source, target) = (program(name), folder.path().join(name));
-            if fs::hard_link(&source, &target).is_err() {
-                assert!(Command::new("cp").args([source, target]).status().unwrap().success());
-            }
+            link_or_copy(&program(name), &folder.path().join(name));
         }
         Self {
             folder,
@@ -79,6 +82,13 @@ impl Sandbox {
         sandbox.variables =
             [backend.enter(), vec![("SOLOIST_GROUP", sandbox.group.clone())]].concat();
         sandbox
+    }
+
+    /// Has this program as its `./soloist`.
+    pub(crate) fn with_program(self, soloist: &Path) -> Self {
+        fs::remove_file(self.path("soloist")).unwrap();
+        link_or_copy(&soloist.canonicalize().unwrap(), &self.path("soloist"));
+        self
     }
 
     /// Has its agents run workloads on this backend.

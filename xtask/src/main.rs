@@ -8,6 +8,7 @@ mod dist;
 mod fuzz;
 mod lanes;
 mod layers;
+mod measure;
 mod pages;
 mod record;
 mod release;
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::measure::{bench, measure};
 use crate::shell::{cargo, command, conda_program, root, run};
 use crate::workspace::Workspace;
 
@@ -63,8 +65,8 @@ enum Task {
     },
     /// Measure Soloist beside each of its peers that is installed
     Bench {
-        /// Only these parts
-        #[arg(value_parser = ["handover", "stores", "lost-host", "cron", "frozen", "supervise", "scale", "calls", "address"])]
+        /// Only these parts. `release` runs only when named, and compares the static binary with the latest release's
+        #[arg(value_parser = ["handover", "stores", "lost-host", "cron", "frozen", "supervise", "scale", "calls", "address", "release"])]
         parts: Vec<String>,
     },
     /// Run every feature together under faults, and look for overlaps and growth, for an hour; see its --help
@@ -133,7 +135,7 @@ fn run_task(task: Task) -> Result<()> {
         Task::Dist => dist::build().map(drop),
         Task::Record { soloist } => record::record(&root().join(soloist)),
         Task::Operator { what } => measure("operator", &[what]),
-        Task::Bench { parts } => measure("bench", &parts),
+        Task::Bench { parts } => bench(&parts),
         Task::Soak { flags } => measure("soak", &flags),
         Task::Fuzz { seconds } => fuzz::run_all(seconds),
         Task::Fleet => measure("fleet", &[]),
@@ -168,10 +170,4 @@ fn lint() -> Result<()> {
 fn check_api(workspace: &Workspace) -> Result<()> {
     deprecated::check()?;
     semver::check(workspace, &rustdoc::check(workspace)?)
-}
-
-/// Runs one of the test package's programs against the release binary.
-fn measure(program: &str, arguments: &[String]) -> Result<()> {
-    run(&mut cargo("build --release --package soloist --package soloist-tests --bins"))?;
-    run(std::process::Command::new(root().join("target/release").join(program)).args(arguments))
 }

@@ -24,6 +24,20 @@ pub(crate) fn binary(workspace: &Workspace) -> Result<PathBuf> {
     cached(workspace, "soloist", build, "debug/soloist")
 }
 
+/// The release's static `soloist` program, built as the release built it.
+pub(crate) fn static_binary(workspace: &Workspace) -> Result<PathBuf> {
+    cached(workspace, "soloist-static", cargo("xtask dist"), "dist/root/usr/local/bin/soloist")
+}
+
+/// Puts a program of the release in the folder of this profile's programs, where tests look for it.
+pub(crate) fn link(workspace: &Workspace, program: &Path, profile: &str) -> Result<()> {
+    let folder = workspace.folder("target_directory")?.join(profile);
+    fs::create_dir_all(&folder)?;
+    let link = folder.join("soloist-released");
+    let _ = fs::remove_file(&link);
+    Ok(std::os::unix::fs::symlink(program, link)?)
+}
+
 /// A folder with the rustdoc JSON of each of the release's libraries.
 pub(crate) fn rustdoc_json(workspace: &Workspace) -> Result<PathBuf> {
     // The JSON's format changes with the toolchain.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::measure::UNDER_TEST;
 use crate::setup::{SPANNER_EMULATOR, has_kubernetes};
 use crate::shell::{cargo, command, is_installed, is_root, run, succeeds};
 use crate::workspace::Workspace;
@@ -161,13 +162,9 @@ pub(crate) fn test(filter: Option<&str>, binary: Option<&Path>) -> Result<()> {
     let (workspace, programs) = (Workspace::read()?, lanes::build()?);
     let target = workspace.folder("target_directory")?;
     if release::is_in_history() {
-        // The tests look for it beside the other programs.
-        let link = target.join("debug/soloist-released");
-        let _ = std::fs::remove_file(&link);
-        std::os::unix::fs::symlink(release::binary(&workspace)?, link)?;
+        release::link(&workspace, &release::binary(&workspace)?, "debug")?;
     }
-    let variables: Vec<_> =
-        binary.map(|binary| ("SOLOIST_UNDER_TEST", binary)).into_iter().collect();
+    let variables: Vec<_> = binary.map(|binary| (UNDER_TEST, binary)).into_iter().collect();
     let outcome = match filter {
         Some(filter) => run(cargo("test --workspace --all-features --locked --no-fail-fast --")
             .envs(variables)

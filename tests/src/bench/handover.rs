@@ -54,7 +54,7 @@ fn soloist(store: Store, signal: Signal) -> Series {
     soloist_in(&Sandbox::with_store(Service::start(store)), "", signal, TRIALS)
 }
 
-fn soloist_in(sandbox: &Sandbox, flags: &str, signal: Signal, trials: usize) -> Series {
+pub(super) fn soloist_in(sandbox: &Sandbox, flags: &str, signal: Signal, trials: usize) -> Series {
     sandbox.skip_first_wait();
     let series = time_handovers(
         &format!("soloist, {:?}", sandbox.service().store),

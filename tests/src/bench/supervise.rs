@@ -27,8 +27,7 @@ struct IdleProcesses {
 }
 
 impl IdleProcesses {
-    fn new() -> Self {
-        let sandbox = Sandbox::new();
+    fn new(sandbox: Sandbox) -> Self {
         sandbox.write("idlers", "");
         Self { supervisors: Vec::new(), sandbox }
     }
@@ -48,7 +47,7 @@ impl IdleProcesses {
     }
 
     fn start_agent(&mut self) -> Duration {
-        self.start(&program("soloist"), "agent -f soloist.yaml", 1024)
+        self.start(&self.sandbox.path("soloist"), "agent -f soloist.yaml", 1024)
     }
 
     /// With `version`, the first workload differs.
@@ -99,7 +98,9 @@ impl Drop for IdleProcesses {
 }
 
 fn start_under(name: &str, supervisor: &Path) -> (IdleProcesses, Duration) {
-    let mut idlers = IdleProcesses::new();
+    let sandbox = Sandbox::new();
+    let sandbox = if name == "soloist" { sandbox.with_program(supervisor) } else { sandbox };
+    let mut idlers = IdleProcesses::new(sandbox);
     let began = match name {
         "soloist" => {
             idlers.write_manifest(COUNT, 0);
@@ -139,7 +140,7 @@ fn start_under(name: &str, supervisor: &Path) -> (IdleProcesses, Duration) {
 }
 
 /// Its times to start, its memory, its times to restart, and its idle CPU.
-fn measure(name: &str, supervisor: &Path) -> [Series; 4] {
+pub(super) fn measure(name: &str, supervisor: &Path) -> [Series; 4] {
     let [mut starts, mut memory, mut restarts, mut idle] = [const { Vec::new() }; 4];
     // supervisord takes ten seconds to start.
     for round in 0..if name == "supervisord" { 1 } else { ROUNDS } {
@@ -174,7 +175,8 @@ fn measure(name: &str, supervisor: &Path) -> [Series; 4] {
 /// The least time that any supervisor could take. The standard library calls `posix_spawn`.
 fn bare_spawns() -> Series {
     let round = |()| {
-        let (idlers, mut idler) = (IdleProcesses::new(), Command::new(program("idler")));
+        let (idlers, mut idler) =
+            (IdleProcesses::new(Sandbox::new()), Command::new(program("idler")));
         idler.env("IDLER_LOG", idlers.sandbox.path("idlers"));
         let began = now();
         let children = Vec::from_iter((0..COUNT).map(|_| idler.spawn().unwrap()));
@@ -189,6 +191,7 @@ fn bare_spawns() -> Series {
 
 /// Starting, holding and restarting 1,000 processes.
 pub fn supervise() {
+    usage::drop_from_cache(&program("soloist"));
     report("Start 1,000 processes with no supervisor, ms", &[bare_spawns()], &[], None);
     let programs: [(_, Option<PathBuf>); 4] = [
         ("soloist", Some(program("soloist"))),
@@ -217,33 +220,38 @@ pub fn supervise() {
     }
 }
 
+/// The times of a start, a reload, a status and a handover, and the memory. Then the workloads'
+/// soft limit of open files.
+pub(super) fn at_scale(soloist: &Path, count: usize) -> ([f64; 5], String) {
+    let mut idlers = IdleProcesses::new(Sandbox::new().with_program(soloist));
+    idlers.write_manifest(count, 0);
+    let began = idlers.start_agent();
+    let start = idlers.time_to(count, began);
+    sleep(Duration::from_secs(1));
+    let (memory, limit) = (
+        idlers.total(|pid| usage::memory(pid, "Pss")),
+        usage::soft_file_limit(idlers.starts(1)[0].0),
+    );
+    let began = now();
+    idlers.sandbox.ok("status --json");
+    let status = millis(now() - began);
+    idlers.write_manifest(count, 1);
+    let reload = idlers.time_to(count + 1, now());
+    idlers.start_agent();
+    idlers.supervisors[1].until_logged("standing by");
+    let began = now();
+    idlers.supervisors[0].signal(Signal::SIGTERM);
+    ([start, reload, status, idlers.time_to(2 * count + 1, began), memory], limit)
+}
+
 /// How Soloist grows with the count of its workloads.
 pub fn scale() {
+    usage::drop_from_cache(&program("soloist"));
     println!(
         "\nworkloads   start ms  reload of one ms  status ms  handover ms  PSS MiB  their soft limit of files"
     );
     let [_, of_1000, of_3000] = [100, 1000, 3000].map(|count| {
-        let rounds = [(); ROUNDS].map(|()| {
-            let mut idlers = IdleProcesses::new();
-            idlers.write_manifest(count, 0);
-            let began = idlers.start_agent();
-            let start = idlers.time_to(count, began);
-            sleep(Duration::from_secs(1));
-            let (memory, limit) = (
-                idlers.total(|pid| usage::memory(pid, "Pss")),
-                usage::soft_file_limit(idlers.starts(1)[0].0),
-            );
-            let began = now();
-            idlers.sandbox.ok("status --json");
-            let status = millis(now() - began);
-            idlers.write_manifest(count, 1);
-            let reload = idlers.time_to(count + 1, now());
-            idlers.start_agent();
-            idlers.supervisors[1].until_logged("standing by");
-            let began = now();
-            idlers.supervisors[0].signal(Signal::SIGTERM);
-            ([start, reload, status, idlers.time_to(2 * count + 1, began), memory], limit)
-        });
+        let rounds = [(); ROUNDS].map(|()| at_scale(&program("soloist"), count));
         let [start, reload, status, handover, memory] = std::array::from_fn(|column| {
             Series::new("", rounds.iter().map(|(row, _)| row[column])).median()
         });

@@ -1,6 +1,9 @@
 //! What processes use, as `/proc` has it.
 
-use std::fs;
+use std::fs::{self, File};
+use std::path::Path;
+
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 fn read(pid: i32, file: &str) -> String {
     fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
@@ -12,6 +15,13 @@ pub(crate) fn memory(pid: i32, kind: &str) -> f64 {
         line.strip_prefix(kind)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok()
     });
     line.unwrap_or(0.0) / 1024.0
+}
+
+/// A file that has just been written is cached in larger pieces, and then more of it is mapped.
+pub(super) fn drop_from_cache(program: &Path) {
+    let file = File::open(program).unwrap();
+    file.sync_all().unwrap();
+    posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
 }
 
 /// For all its threads, in milliseconds.

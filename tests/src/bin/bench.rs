@@ -19,4 +19,8 @@ fn main() {
         .iter()
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
         .for_each(|(_, part)| part());
+    // Only on request, as it needs two more builds.
+    if chosen.iter().any(|chosen| chosen == "release") {
+        bench::release();
+    }
 }

@@ -19,12 +19,16 @@ pub(crate) fn build() -> Result<PathBuf> {
     let architecture = std::env::consts::ARCH;
     // With a named target, the flag does not reach build scripts and macros, which cannot be static.
     let target = format!("{architecture}-unknown-linux-gnu");
-    run(cargo(&format!(
-        "build --release --locked --package soloist --target-dir target --target {target}"
-    ))
-    .env("RUSTFLAGS", "-C target-feature=+crt-static")
-    // It saves each agent 6 MiB, and takes too long for other builds.
-    .env("CARGO_PROFILE_RELEASE_LTO", "fat"))?;
+    let mut build = cargo(&format!(
+        "rustc --release --locked --package soloist --bin soloist --target-dir target --target {target}"
+    ));
+    build.env("RUSTFLAGS", "-C target-feature=+crt-static");
+    // It makes the code smaller, and takes too long for other builds.
+    build.env("CARGO_PROFILE_RELEASE_LTO", "fat");
+    #[cfg(target_arch = "x86_64")]
+    crate::link_order::build(&mut build, &root().join(format!("target/{target}/release/soloist")))?;
+    #[cfg(not(target_arch = "x86_64"))]
+    run(&mut build)?;
 
     let (dist, image) = (root().join("target/dist"), root().join("target/dist/root"));
     if dist.exists() {

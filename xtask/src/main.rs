@@ -2,12 +2,16 @@
 
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "it is a program")]
 
+#[cfg(target_arch = "x86_64")]
+mod call_trace;
 mod codegen;
 mod deprecated;
 mod dist;
 mod fuzz;
 mod lanes;
 mod layers;
+#[cfg(target_arch = "x86_64")]
+mod link_order;
 mod measure;
 mod pages;
 mod record;

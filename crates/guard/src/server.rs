@@ -75,8 +75,7 @@ pub fn serve_each(release: impl Fn(Orphaned) + Sync) -> Result<(), Error> {
         last.into_iter().for_each(&release);
         Ok(())
     });
-    // Dropping the timer would disarm it.
-    std::mem::forget(main_loop);
+    main_loop.prepare_to_exit();
     outcome
 }
 

@@ -231,7 +231,32 @@ mod as_root {
 
     impl Drop for OtherCgroup {
         fn drop(&mut self) {
-            wait_until("the cgroup to be empty", || std::fs::remove_dir(&self.0).is_ok());
+            let is_gone = || std::fs::remove_dir(&self.0).is_ok() || std::thread::panicking();
+            wait_until("the cgroup to be empty", is_gone);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root; run `cargo xtask test`"]
+    fn a_guard_removes_its_cgroup_after_its_agent_is_stopped_or_killed() {
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            // Here no other test's guard removes it as abandoned.
+            let (parent, sandbox) = (OtherCgroup::new(), Sandbox::new());
+            let cgroups = || {
+                let entries = std::fs::read_dir(&parent.0).unwrap().flatten();
+                entries.filter(|entry| entry.path().is_dir()).count()
+            };
+            let script = format!(
+                "echo $$ > {}/cgroup.procs && exec ./soloist run job -- ./witness .",
+                parent.0.display()
+            );
+            let agent = sandbox.start("a", sandbox.command("a", "sh").args(["-c", &script]));
+            sandbox.nth_start(1);
+            assert_eq!(cgroups(), 1);
+            let guard = agent.guard();
+            agent.signal(signal);
+            wait_until("the guard to exit", || !is_alive(guard));
+            assert_eq!(cgroups(), 0, "after {signal}");
         }
     }
 

@@ -74,6 +74,13 @@ impl MainLoop {
         self.backstop.set(Some(at))
     }
 
+    /// Removes the guard's cgroup, and leaves the timer and the sockets to the end of the process.
+    pub(super) fn prepare_to_exit(self) {
+        drop(self.runs);
+        // A dropped timer is disarmed, and the agent kills a guard whose sockets have closed.
+        std::mem::forget((self.backstop, self.sockets));
+    }
+
     /// Runs until it is finished, or some terms of a dead agent are cleared. Gives their tokens and notes.
     pub(super) fn run_until_orphaned(&mut self) -> io::Result<Vec<(Token, String)>> {
         // A death may have been missed since the last call.

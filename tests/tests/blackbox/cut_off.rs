@@ -63,14 +63,4 @@ fn a_hold_rides_out_five_leases_of_outage(store: Store) {
     assert_eq!(sandbox.nth_start(2).leader, "b");
 }
 
-macro_rules! on_each {
-    ($($suite:ident: $store:ident),+) => {$(
-        mod $suite {
-            crate::tests_on!($store: one_copy_comes_back_after_each_of_ten_outages a_hold_rides_out_five_leases_of_outage);
-        }
-    )+};
-}
-
-on_each!(on_redis: Redis, on_postgres: Postgres, on_kube: Kube);
-on_each!(on_etcd: Etcd, on_mysql: Mysql, on_s3: S3, on_spanner: Spanner);
-on_each!(on_sentinel: Sentinel, on_redis_cluster: RedisCluster);
+crate::tests_on_each!(server: one_copy_comes_back_after_each_of_ten_outages a_hold_rides_out_five_leases_of_outage);

@@ -137,17 +137,7 @@ fn both_frozen(store: Store) {
     });
 }
 
-macro_rules! fault_table {
-    ($($suite:ident: $store:ident),+) => {$(
-        mod $suite {
-            crate::tests_on!($store: terminated terminated_during_a_long_drain agent_killed agent_frozen guard_killed guard_frozen both_killed both_frozen);
-        }
-    )+};
-}
-
-fault_table!(on_file: File, on_redis: Redis, on_postgres: Postgres, on_kube: Kube);
-fault_table!(on_etcd: Etcd, on_mysql: Mysql, on_s3: S3, on_spanner: Spanner);
-fault_table!(on_sentinel: Sentinel, on_redis_cluster: RedisCluster);
+crate::tests_on_each!(store: terminated terminated_during_a_long_drain agent_killed agent_frozen guard_killed guard_frozen both_killed both_frozen);
 
 #[test]
 fn the_witness_catches_two_copies_that_have_no_agent() {

@@ -94,3 +94,23 @@ macro_rules! tests_on {
     )+};
 }
 use tests_on;
+
+/// Makes a module of these tests for each store, or only for each that has a server.
+macro_rules! tests_on_each {
+    (store: $($test:ident)+) => {
+        mod on_file { crate::tests_on!(File: $($test)+); }
+        crate::tests_on_each!(server: $($test)+);
+    };
+    (server: $($test:ident)+) => {
+        mod on_redis { crate::tests_on!(Redis: $($test)+); }
+        mod on_postgres { crate::tests_on!(Postgres: $($test)+); }
+        mod on_kube { crate::tests_on!(Kube: $($test)+); }
+        mod on_etcd { crate::tests_on!(Etcd: $($test)+); }
+        mod on_mysql { crate::tests_on!(Mysql: $($test)+); }
+        mod on_s3 { crate::tests_on!(S3: $($test)+); }
+        mod on_spanner { crate::tests_on!(Spanner: $($test)+); }
+        mod on_sentinel { crate::tests_on!(Sentinel: $($test)+); }
+        mod on_redis_cluster { crate::tests_on!(RedisCluster: $($test)+); }
+    };
+}
+use tests_on_each;
